@@ -10,7 +10,11 @@ class ScheduleError(ValueError):
     """Bad input. The message names the argument, its value and the mend."""
 
 
-class MissingFact(ScheduleError):
+class Incomplete(ScheduleError):
+    """A schedule that is a fine part of another, but has no values on its own."""
+
+
+class MissingFact(Incomplete):
     """The schedule cannot be worked out until `fact`, an argument of `bind`, is known."""
 
     def __init__(self, fact: str, reason: str) -> None:
@@ -20,10 +24,6 @@ class MissingFact(ScheduleError):
     def __str__(self) -> str:
         total = "Give total=, or call" if self.fact == "steps" else "Call"
         return f"{self.reason}. {total} .bind({self.fact}=...)."
-
-
-class MissingStart(ScheduleError):
-    """A phase that carries on from the one before it stands alone or first."""
 
 
 def quoted(value: object) -> str:
@@ -42,3 +42,10 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ScheduleError:
     nearest = get_close_matches(text, choices, n=1)
     mend = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
     return ScheduleError(f"unknown {kind} {quoted(name)}. {mend}")
+
+
+def printable(text: str) -> str:
+    """A user's text with control characters spelt out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,71 @@
+"""The `lrplan` program."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+import lrplan
+from lrplan.core.errors import MissingFact, ScheduleError, printable
+from lrplan.core.extras import MissingExtra
+
+COMMANDS = {
+    "show": "show:show",
+    "compare": "compare:compare",
+    "find": "find:find",
+    "import": "importing:import_",
+    "check": "check:check",
+    "identify": "identify:identify",
+    "forecast": "forecast:forecast",
+    "optimize": "optimize:optimize",
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"lrplan {lrplan.__version__}")
+        raise typer.Exit
+
+
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Write a learning-rate schedule once, see it, check a run against it and pick a better one.
+
+    Wherever a schedule is wanted, give a file or its text form in quotes:
+    'cosine(3e-4, warmup=1%, end=10%, total=100k)'.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    app = typer.Typer(
+        callback=_about,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    try:
+        # Loading only the command that is called keeps the start fast.
+        for name in [word for word in arguments[:1] if word in COMMANDS] or COMMANDS:
+            module, function = COMMANDS[name].split(":")
+            app.command(name)(getattr(import_module(f"lrplan.cli.{module}"), function))
+        app(arguments, prog_name="lrplan")
+    except (ScheduleError, MissingExtra, OSError) as error:
+        print(f"Error: {printable(_explain(error))}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MissingFact):
+        return f"{error.reason}. Give --{error.fact.replace('_', '-')}."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)

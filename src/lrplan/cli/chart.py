@@ -1,0 +1,63 @@
+"""Curves drawn in the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from rich.text import Text
+
+from lrplan.cli import output
+from lrplan.core.schedule import Schedule
+
+_ROWS = 12
+_COLOURS = ("blue", "yellow", "green", "magenta", "cyan", "red")
+_MARKERS = "*o+x#@%&="
+_DOTS = ((1, 8), (2, 16), (4, 32), (64, 128))  # a Braille cell's bits, by row and column
+
+
+def _uses_braille(count: int) -> bool:
+    """Braille is finer, but tells curves apart only by colour."""
+    screen = output.console()
+    coloured = screen.color_system is not None and not screen.no_color
+    return not screen.options.ascii_only and (count == 1 or (coloured and count <= len(_COLOURS)))
+
+
+def key(index: int, count: int) -> Text:
+    """What curve `index` looks like in the chart."""
+    mark = "⠒⠒" if _uses_braille(count) else _MARKERS[index % len(_MARKERS)] * 2
+    return Text(mark, _COLOURS[index % len(_COLOURS)])
+
+
+def draw(schedules: Sequence[Schedule], stop: int) -> None:
+    screen, braille = output.console(), _uses_braille(len(schedules))
+    columns = max(min(screen.width, 110) - 12, 20)
+    across, down = (2, 4) if braille else (1, 1)
+    width, height = columns * across - 1, _ROWS * down - 1
+    samples = [
+        [(step, schedule(step)) for step in schedule.curve.landmarks(stop + 1, 2 * width)]
+        for schedule in schedules
+    ]
+    top = max(rate for points in samples for _, rate in points) or 1.0
+    cells: dict[tuple[int, int], tuple[int, int]] = {}  # (row, column) -> (dots, curve)
+    for index, points in enumerate(samples):
+        path = [(round(width * step / stop), round(height * (1 - y / top))) for step, y in points]
+        for (x0, y0), (x1, y1) in pairwise(path):
+            length = max(abs(x1 - x0), abs(y1 - y0), 1)
+            for i in range(length + 1):
+                x, y = round(x0 + (x1 - x0) * i / length), round(y0 + (y1 - y0) * i / length)
+                dots, _ = cells.get((y // down, x // across), (0, 0))
+                cells[y // down, x // across] = (dots | _DOTS[y % down][x % across], index)
+
+    wall, corner, floor = "|+-" if screen.options.ascii_only else "│└─"
+    labels = {0: output.number(top, 3), _ROWS - 1: "0"}
+    for row in range(_ROWS):
+        line = Text(f"{labels.get(row, ''):>9} {wall}")
+        for column in range(columns):
+            dots, index = cells.get((row, column), (0, 0))
+            mark = chr(0x2800 + dots) if braille else _MARKERS[index % len(_MARKERS)]
+            line.append(*((mark, _COLOURS[index % len(_COLOURS)]) if dots else (" ",)))
+        line.rstrip()
+        screen.print(line, soft_wrap=True)
+    screen.print(f"{'':>9} {corner}{floor * columns}", soft_wrap=True)
+    screen.print(f"{'':>11}0{f'step {stop:,}':>{columns - 1}}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""The schedule and its engine. Importing this loads the standard library only."""

@@ -1,0 +1,183 @@
+"""What each kind of argument may be. A parameter's annotation picks its check.
+
+Every check returns the one normal form of its value, so equal schedules have equal arguments.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any
+
+from lrplan.core.durations import MAX_STEPS, Length, read_amount, write_amount
+from lrplan.core.errors import ScheduleError, quoted
+from lrplan.core.shapes import ShapeLike, check_shape
+
+MAX_POINTS = 5_000_000
+MAX_NUMBER = 1e30
+
+Rate = float
+"""A number, 0 or more."""
+Level = float | str
+"""A rate, or a share of the peak such as "10%"."""
+Positive = float
+Shrink = float
+"""A factor above 0 and at most 1."""
+Period = Length
+"""A length above 0."""
+Count = int | float | str
+"""A whole number above 0, such as 4096 or "4M"."""
+Offset = int
+Lengths = Iterable[Length]
+Milestones = Iterable[Length]
+Rates = Iterable[float]
+Shape = ShapeLike
+
+
+def _bad(name: str, value: object, wanted: str) -> ScheduleError:
+    return ScheduleError(f"{name} must be {wanted}, but it is {quoted(value)}.")
+
+
+def _number(name: str, value: Any, wanted: str = "a number") -> float:
+    if type(value) is not float:
+        if getattr(value, "ndim", None) == 0:  # a NumPy, torch or JAX scalar
+            value = value.item()
+        if isinstance(value, bool) or not isinstance(value, Real):
+            raise _bad(name, value, wanted)
+    if not abs(value) <= MAX_NUMBER:
+        raise _bad(name, value, "a finite number (at most 1e30)")
+    return float(value) + 0.0
+
+
+def rate(name: str, value: object) -> float:
+    number = _number(name, value)
+    if number < 0:
+        raise _bad(name, value, "0 or more")
+    return number
+
+
+def positive(name: str, value: object) -> float:
+    number = _number(name, value)
+    if number <= 0:
+        raise _bad(name, value, "above 0")
+    return number
+
+
+def shrink(name: str, value: object) -> float:
+    number = positive(name, value)
+    if number > 1:
+        raise _bad(name, value, "at most 1")
+    return number
+
+
+def level(name: str, value: object) -> Level:
+    if not isinstance(value, str):
+        return rate(name, value)
+    parsed = read_amount(value)
+    if parsed is None or parsed[1] != "%" or parsed[0] > MAX_STEPS:
+        raise _bad(name, value, 'a rate, or a share of the peak such as "10%"')
+    return write_amount(*parsed) if parsed[0] else 0.0
+
+
+def length(name: str, value: Any) -> int | str:
+    wanted = 'whole steps, or text such as "1%", "5ep", "100k", "2B tok" or "1M samples"'
+    unit = ""
+    if type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool)):
+        amount: Any = int(value)
+    elif not isinstance(value, str):
+        amount = _number(name, value, wanted)
+    elif parsed := read_amount(value):
+        amount, unit = parsed
+    else:
+        raise _bad(name, value, wanted)
+    if amount < 0:
+        raise _bad(name, value, "0 or more")
+    if amount > MAX_STEPS:
+        raise _bad(name, value, "at most 10^18")
+    if unit and amount:
+        return write_amount(amount, unit)
+    if amount % 1:
+        hint = f'"{amount * 100:.10g}%" for a share of the run' if amount < 1 else "a whole number"
+        raise ScheduleError(f"{name}={quoted(value)} is not a whole number of steps. Write {hint}.")
+    return int(amount)
+
+
+def period(name: str, value: object) -> int | str:
+    if value == 0 or (isinstance(value, Real) and value < 0) or not (steps := length(name, value)):
+        raise _bad(name, value, "above 0")
+    return steps
+
+
+def count(name: str, value: object) -> int:
+    number = period(name, value)
+    if isinstance(number, str):
+        raise _bad(name, value, "a whole number")
+    return number
+
+
+def offset(name: str, value: Any) -> int:
+    number = _number(name, value, "a whole number of steps")
+    if number % 1 or abs(number) > MAX_STEPS:
+        raise _bad(name, value, "a whole number of steps, at most 10^18")
+    return int(value)
+
+
+def _items(name: str, values: Any) -> tuple[Any, ...]:
+    if hasattr(values, "tolist") and values.ndim == 1:
+        values = values[: MAX_POINTS + 1].tolist()
+    if isinstance(values, str | bytes | dict) or not isinstance(values, Iterable):
+        raise _bad(name, values, "a list")
+    items = tuple(islice(values, MAX_POINTS + 1))
+    if len(items) > MAX_POINTS:
+        raise ScheduleError(f"{name} has more than the limit of {MAX_POINTS:,} items.")
+    return items
+
+
+def lengths(name: str, values: object) -> tuple[int | str, ...]:
+    items = _items(name, values)
+    # Millions of points are checked at C speed; the loop runs only to convert or to name a fault.
+    if set(map(type, items)) == {int} and min(items) >= 0 and max(items) <= MAX_STEPS:
+        return items
+    return tuple(length(f"{name}[{i}]", item) for i, item in enumerate(items))
+
+
+def milestones(name: str, values: object) -> tuple[int | str, ...]:
+    return tuple(sorted(lengths(name, values), key=_by_unit_and_size))
+
+
+def _by_unit_and_size(value: int | str) -> tuple[str, Any]:
+    parsed = read_amount(value) if isinstance(value, str) else None
+    return ("", value) if parsed is None else (parsed[1], parsed[0])
+
+
+def rates(name: str, values: object) -> tuple[float, ...]:
+    items = _items(name, values)
+    if set(map(type, items)) == {float} and min(items) >= 0 and math.fabs(sum(items)) <= MAX_NUMBER:
+        return items
+    return tuple(rate(f"{name}[{i}]", item) for i, item in enumerate(items))
+
+
+def shape(name: str, value: object) -> ShapeLike:
+    return (
+        check_shape(name, value)
+        if isinstance(value, str) or callable(value)
+        else positive(name, value)
+    )
+
+
+CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "Rate": rate,
+    "Level": level,
+    "Positive": positive,
+    "Shrink": shrink,
+    "Length": length,
+    "Period": period,
+    "Count": count,
+    "Offset": offset,
+    "Lengths": lengths,
+    "Milestones": milestones,
+    "Rates": rates,
+    "Shape": shape,
+}

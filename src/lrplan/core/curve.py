@@ -1,0 +1,157 @@
+"""A schedule worked out in steps: a table of segments that owns the boundaries and the tail."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from operator import itemgetter
+from typing import NamedTuple
+
+from lrplan.core.maths import SCALAR, Formula, Maths
+from lrplan.core.pieces import Flat, Piece, Segment
+
+Mark = tuple[int, str]
+"""The step at which a phase starts, and its name."""
+
+_START = itemgetter(0)
+_FAR = 10**15  # how far an endless curve is searched
+
+
+class Phase(NamedTuple):
+    """Steps `start` up to `stop`, with the rates of the first and the last of them."""
+
+    name: str
+    start: int
+    stop: int | None
+    first: float
+    last: float | None
+
+
+class Curve:
+    """The last segment runs for ever. In a finite curve it is flat, and starts at `total`."""
+
+    def __init__(self, segments: Sequence[Segment], marks: Sequence[Mark], total: int | None):
+        self.segments, self.marks, self.total = segments, marks, total
+        self.tail = segments[-1].piece.tail
+
+    @classmethod
+    def of(cls, piece: Piece, name: str, origin: int = 0) -> Curve:
+        """An endless curve of one phase."""
+        return cls([Segment(0, piece, origin)], [(0, name)], None)
+
+    @classmethod
+    def empty(cls, value: float) -> Curve:
+        return cls([Segment(0, Flat(value), 0)], [], 0)
+
+    @classmethod
+    def joined(cls, curves: Iterable[Curve]) -> Curve:
+        """One after another. Only the last may be endless."""
+        segments: list[Segment] = []
+        marks: list[Mark] = []
+        total: int | None = 0
+        for curve in curves:
+            assert total is not None
+            del segments[-1:]
+            segments += [segment.moved(total) for segment in curve.segments]
+            marks += [(start + total, name) for start, name in curve.marks]
+            total = None if curve.total is None else total + curve.total
+        return cls(segments, marks, total)
+
+    def until(self, total: int) -> Curve:
+        """Cut short, or held at its last value, so that it lasts `total` steps."""
+        if total == self.total:
+            return self
+        marks = list(self.marks[: bisect_left(self.marks, total, key=_START)])
+        if self.total is not None and total > self.total:
+            marks.append((self.total, "hold"))
+        kept = self.segments[: bisect_left(self.segments, total, key=_START)]
+        return Curve([*kept, Segment(total, Flat(self.reach(total)), total)], marks, total)
+
+    def after(self, steps: int) -> Curve:
+        """What is left once `steps` have been taken."""
+        if self.total is not None and steps >= self.total:
+            return Curve.empty(self.rate(steps))
+        first, *rest = (segment.moved(-steps) for segment in self.segments[self._index(steps) :])
+        phases = self.marks[bisect_right(self.marks, steps, key=_START) - 1 :]
+        marks = [(max(start - steps, 0), name) for start, name in phases]
+        total = None if self.total is None else self.total - steps
+        return Curve([first._replace(start=0), *rest], marks, total)
+
+    def formula(self, xp: Maths, origin: int = 0) -> Formula:
+        segments = [segment.moved(origin) for segment in self.segments] if origin else self.segments
+        return xp.piecewise(segments) if len(segments) > 1 else segments[0].formula(xp)
+
+    @cached_property
+    def rate(self) -> Formula:
+        """The formula for one Python integer."""
+        return self.formula(SCALAR)
+
+    def reach(self, step: int) -> float:
+        """The rate that the curve arrives at by `step`, before any jump there."""
+        if step == 0 or step == self.total:
+            return float(self.segments[self._index(step)].formula(SCALAR)(step))
+        segment = self.segments[self._index(step - 1)]
+        return segment.piece.reach(step - segment.origin)
+
+    def next_cycle_end(self, step: int) -> int | None:
+        for index in range(self._index(step), len(self.segments)):
+            start, piece, origin = self.segments[index]
+            end = piece.next_cycle_end(max(step, start) - origin)
+            last = index + 1 == len(self.segments)
+            if end is not None and (last or end + origin <= self.segments[index + 1].start):
+                return end + origin
+        return None
+
+    def cycle_ends(self) -> Iterator[int]:
+        end = self.next_cycle_end(0)
+        while end is not None:
+            yield end
+            end = self.next_cycle_end(end)
+
+    def phases(self) -> tuple[Phase, ...]:
+        stops = [*(start for start, _ in self.marks[1:]), self.total]
+        return tuple(
+            Phase(name, start, stop, self.rate(start), stop and self.rate(stop - 1))
+            for (start, name), stop in zip(self.marks, stops, strict=True)
+        )
+
+    def horizon(self) -> int:
+        """The total, or for an endless curve enough steps to show what it does."""
+        if self.total is not None:
+            return self.total
+        cycles = [end for end, _ in zip(self.cycle_ends(), range(4), strict=False)]
+        start = self.marks[-1][0]
+        if cycles and cycles[-1] > start:
+            return cycles[-1]
+        fallen = (
+            start + 2**i for i in range(4, 40) if self.rate(start + 2**i) < self.rate(start) / 8
+        )
+        stop = next(fallen, 0) or (5 * start if len(self.marks) <= 2 else start * 4 // 3) or 1000
+        return int(float(f"{stop * 1.05:.2g}"))
+
+    def landmarks(self, stop: int, samples: int) -> list[int]:
+        """Steps below `stop` that show the curve: an even spread, and both sides of each jump."""
+        if stop <= samples:
+            return list(range(stop))
+        steps = {(stop - 1) * i // samples for i in range(samples + 1)}
+        edges = [start for start, _ in self.marks]
+        edges += [end for end, _ in zip(self.cycle_ends(), range(samples), strict=False)]
+        steps.update(edges, (edge - 1 for edge in edges))
+        return sorted(step for step in steps if 0 <= step < stop)
+
+    def top(self) -> int:
+        """The first step with the highest rate, found by zooming in on the best landmark."""
+        stop = _FAR if self.total is None else self.total + 1
+        doublings = (int(1.2**i) for i in range(190))
+        steps = sorted({*self.landmarks(stop, 256), *(step for step in doublings if step < stop)})
+        while True:
+            rates = [self.rate(step) for step in steps]
+            best = rates.index(max(rates))
+            low, high = steps[max(best - 1, 0)], steps[min(best + 1, len(steps) - 1)]
+            if high - low <= 2:
+                return steps[best]
+            steps = sorted({steps[best], *(low + (high - low) * i // 16 for i in range(17))})
+
+    def _index(self, step: int) -> int:
+        return bisect_right(self.segments, step, key=_START) - 1

@@ -1,0 +1,111 @@
+"""Phases to build any schedule from."""
+
+from __future__ import annotations
+
+from operator import lt
+from typing import Any
+
+from lrplan.core import plans
+from lrplan.core.arguments import Lengths, Level, Period, Rates, Shape
+from lrplan.core.curve import Curve
+from lrplan.core.durations import Length, Run
+from lrplan.core.errors import ScheduleError
+from lrplan.core.pieces import Flat, Points
+from lrplan.core.plans import WHOLE_RUN, Place, Plan
+from lrplan.core.schedule import Part, builder, plan_of
+
+
+@builder
+def chain(*parts: Part, total: Period = WHOLE_RUN) -> Plan:
+    """Run phases or schedules one after another, each on its own clock.
+
+    One of them may have no length. It takes the steps that the others leave.
+
+    >>> chain(ramp(0, 1, over=2), hold(), ramp(to=0, over=2), total=6).values().tolist()
+    [0.0, 0.5, 1.0, 1.0, 1.0, 0.5]
+    """
+    if not parts:
+        raise ScheduleError("chain needs at least one phase.")
+    return plans.chain([plan_of(part) for part in parts], total)
+
+
+@builder
+def ramp(
+    start: Level | None = None,
+    to: Level | None = None,
+    *,
+    over: Length | None = None,
+    shape: Shape = "linear",
+) -> Plan:
+    """Move from `start` (by default, where the last phase ended) to `to`.
+
+    >>> ramp(1, 0, over=4, shape="sqrt")(1)
+    0.5
+    """
+    if to is None:
+        raise ScheduleError("ramp needs to=, the rate that it moves to.")
+    return plans.ramp(start, to, over, shape, "ramp")
+
+
+@builder
+def hold(value: Level | None = None, *, over: Length | None = None) -> Plan:
+    """Stay at `value` (by default, where the last phase ended).
+
+    >>> chain(hold(1, over=2), hold("50%", over=1)).values().tolist()
+    [1.0, 1.0, 0.5]
+    """
+    return plans.hold(value, over)
+
+
+@builder
+def warmup(
+    over: Length, then: Part, *, start: Level | None = None, shape: Shape = "linear"
+) -> Plan:
+    """Rise to `then(0)`, and start the clock of `then` at 0 from there.
+
+    >>> warmup(2, then=lp.linear(1, total=2)).values().tolist()
+    [0.5, 1.0, 1.0, 0.5]
+    """
+    main = plan_of(then)
+    spaced = plans.chain([plans.rise(0.0, over, None, "linear"), main])
+
+    def lay(place: Place) -> Curve:
+        steps = place.run.count(over, "warmup")
+        rest = spaced.lay(place).after(steps)
+        return Curve.joined([plans.rise_curve(rest.rate(0), steps, start, shape), rest])
+
+    return Plan(main.name, lay, spaced.length, main.peak)
+
+
+@builder
+def interpolate(steps: Lengths, values: Rates) -> Plan:
+    """Straight lines through the points. It ends at the last of them.
+
+    >>> interpolate([0, 2, 6], [0, 1, 0]).values().tolist()
+    [0.0, 0.5, 1.0, 0.75, 0.5, 0.25]
+    """
+    points: tuple[Any, ...] = tuple(steps)
+    rates = tuple(values)
+    if len(points) != len(rates) or len(points) < 2:
+        raise ScheduleError(
+            "interpolate needs two points or more, and a value for each step, "
+            f"but it has {len(points):,} steps and {len(rates):,} values."
+        )
+    has_units = str in set(map(type, points))
+
+    def lay(place: Place) -> Curve:
+        at = [place.run.count(step, "steps") for step in points] if has_units else points
+        if not all(map(lt, at, at[1:])):
+            i = next(i for i in range(len(at)) if at[i] >= at[i + 1])
+            raise ScheduleError(
+                f"steps must increase, but {at[i]:,} is followed by {at[i + 1]:,}. "
+                "Sort the points, and give each step once."
+            )
+        wait = Curve.of(Flat(rates[0]), "hold").until(at[0])
+        lines = Curve.of(Points(at, rates), "interpolate").until(at[-1]).after(at[0])
+        return Curve.joined([wait, lines])
+
+    def length(run: Run) -> int:
+        return run.count(points[-1], "steps")
+
+    return Plan("interpolate", lay, length, max(rates))

@@ -1,0 +1,1 @@
+"""Reads a schedule's text and dict forms. Both can call only what the core's registry holds."""
