@@ -1,0 +1,123 @@
+"""The loss as a function of the rates so far. docs/forecasting.md derives it.
+
+    loss = level + gain * (progress ** -alpha - 1) / alpha + noise * heat
+
+Progress adds up the effective rates. Heat is their recent average, under a memory that fades as a
+power. The effective rate is the rate over the weights' norm, which updates raise and weight
+decay lowers.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lrplan.forecast.profile import Floats, Profile, Steps
+
+BLOCKS = 48
+FIRST_BLOCK = 8
+TINY = 1e-12
+
+
+class Prior(NamedTuple):
+    centre: float
+    spread: float
+    low: float
+    high: float
+
+
+PRIORS = {
+    "level": Prior(0.0, 10.0, -100.0, 100.0),
+    "gain": Prior(0.1, 2.0, 0.0, 100.0),
+    "alpha": Prior(0.5, 0.12, 0.02, 2.0),
+    "head_start": Prior(0.003, 0.05, 0.0, 10.0),
+    "progress_power": Prior(0.85, 0.25, 0.25, 1.5),
+    "noise": Prior(0.3, 2.0, 0.0, 100.0),
+    "noise_power": Prior(0.85, 0.15, 0.25, 1.5),
+    "log_memory": Prior(3.5, 1.5, 0.0, 14.0),
+    "log_tail": Prior(-0.7, 0.7, -3.0, 2.0),
+    "log_decay": Prior(1.5, 1.5, -5.0, 7.0),
+    "log_first_norm": Prior(6.5, 1.5, 0.0, 18.0),
+}
+"""The parameters in order, each with what is believed of it before any run is seen."""
+CENTRE, SPREAD, LOW, HIGH = np.array(list(PRIORS.values())).T
+
+
+class Units(NamedTuple):
+    """The scales of the fitted runs. In these, one set of priors serves any model."""
+
+    rate: float
+    steps: int
+    loss: float
+    lowest_loss: float
+
+
+class History:
+    """What each of some steps looks back on, in blocks that grow geometrically with their age.
+
+    Blocks make the sum over the past cost the same at step 1,000 and at step 1,000,000.
+    """
+
+    def __init__(self, profile: Profile, steps: Steps, units: Units) -> None:
+        self.profile, self.steps, self.units = profile, steps, units
+        self.rates = np.maximum(profile.rates / units.rate, TINY)
+        self.widths = np.diff(profile.edges) / units.steps
+        now = steps[:, None]
+        ages = FIRST_BLOCK * np.expm1(np.linspace(0, 1, BLOCKS + 1) * np.log1p(now / FIRST_BLOCK))
+        place = np.interp(now - ages, profile.edges, np.arange(len(profile.edges)))
+        self._cell = np.minimum(place.astype(np.int64), len(self.rates) - 1)
+        self._unspent = 1 - (place - self._cell)
+
+    def sums(self, values: Floats, edges: int | slice = slice(None)) -> Floats:
+        """The integral of one value per cell, from step 0 to each block's edge, latest first."""
+        areas, cell = values * self.widths, self._cell[:, edges]
+        whole: Floats = areas.cumsum(axis=-1).take(cell, axis=-1)
+        whole -= areas.take(cell, axis=-1) * self._unspent[:, edges]
+        return whole
+
+    def heat(self, rates: Floats, power: Floats, memory: Floats, tail: Floats) -> Floats:
+        """The fading average of `rates ** power`. Each row of the arguments gives a row of it."""
+        clock = self.sums(rates)
+        ages = np.maximum(clock[..., :1] - clock, 0) * (self.units.steps / memory / tail)[..., None]
+        weights = np.diff(np.exp(-tail[..., None] * np.log1p(ages)))
+        means = np.diff(self.sums(rates ** (1 + power))) / np.minimum(np.diff(clock), -TINY)
+        heat: Floats = -(weights * means).sum(axis=-1)
+        return heat
+
+
+def loss(parameters: Floats, history: History) -> Floats:
+    """The loss at each step of `history` (columns), for each set of `parameters` (rows)."""
+    level, gain, alpha, head_start, progress_power, noise, noise_power, *logs = parameters.T[
+        ..., None
+    ]
+    memory, tail, decay, first_norm = np.exp(logs)
+    rates = history.rates / _norm(history, decay, first_norm / history.units.steps)
+    progress = history.sums(rates**progress_power, 0) + head_start + TINY
+    heat = history.heat(rates, noise_power, memory, tail)
+    losses: Floats = level + gain * (progress**-alpha - 1) / alpha + noise * heat
+    return losses
+
+
+def _norm(history: History, decay: Floats, first: Floats) -> Floats:
+    """The weights' norm in each cell, as a share of where a constant run would leave it.
+
+    Its square follows d(square) = (rate² - decay * rate * square) dt, solved in logarithms
+    because the decay can add up to more than a float holds.
+    """
+    shrinks = decay * history.rates * history.widths
+    shrunk = shrinks.cumsum(axis=1)
+    added = np.log(history.rates / decay * -np.expm1(-shrinks)) + shrunk
+    logs = np.logaddexp.accumulate(np.hstack([np.log(first), added]), axis=1)
+    logs[:, 1:] -= shrunk
+    constant_run = first * np.exp(-decay) - np.expm1(-decay) / decay
+    norm: Floats = np.exp((logs[:, 1:] + logs[:, :-1]) / 4) / np.sqrt(constant_run)
+    return norm
+
+
+def loss_and_slopes(parameters: Floats, history: History) -> tuple[Floats, Floats]:
+    """The loss at each step, and its derivative by each parameter."""
+    nudge = 1e-6
+    nudges = nudge * np.eye(len(parameters) + 1, len(parameters), k=-1)
+    losses = loss(parameters + nudges, history)
+    return losses[0], (losses[1:] - losses[0]).T / nudge

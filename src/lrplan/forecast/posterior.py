@@ -1,0 +1,185 @@
+"""What the runs say: the formula's parameters, its misfit, and the doubt that is left in both."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import least_squares, minimize
+
+from lrplan.forecast import formula, scatter
+from lrplan.forecast.formula import CENTRE, HIGH, LOW, SPREAD, History, Units
+from lrplan.forecast.profile import Floats, Profile, Steps
+from lrplan.forecast.runs import Curve
+from lrplan.forecast.scatter import Places, column, places_of
+
+MAX_RUNS = 60
+MAX_POINTS = 720
+"""Of all runs together, after averaging. The work grows with its cube."""
+LEAST_JITTER = 0.0005
+SIZE_SPREAD = 0.5
+"""The prior standard deviation of the logarithm of each of the `Sizes`."""
+
+
+class Sizes(NamedTuple):
+    """How much more than usual these runs stray, in the two ways that `scatter` describes."""
+
+    misfit: float = 1.0
+    luck: float = 1.0
+
+
+def units_of(curves: tuple[Curve, ...]) -> Units:
+    """A unit of loss is about twice the fall over the last seven eighths of a run."""
+    falls = [
+        max(
+            np.interp(curve.steps[-1] / 8, curve.steps, curve.losses) - curve.losses.min(),
+            np.ptp(curve.losses) / 5,
+        )
+        for curve in curves
+    ]
+    return Units(
+        rate=max(curve.profile.peak for curve in curves),
+        steps=max(int(curve.profile.edges[-1]) for curve in curves),
+        loss=float(np.mean(falls)) / 0.55,
+        lowest_loss=min(float(curve.losses.min()) for curve in curves),
+    )
+
+
+class Evidence:
+    """The points of all runs, in `Units`, and how their errors go together."""
+
+    def __init__(self, curves: tuple[Curve, ...]) -> None:
+        self.curves = curves
+        self.units = units = units_of(curves)
+        self.histories = [History(curve.profile, curve.steps, units) for curve in curves]
+        self.places = places = places_of(self.histories)
+        self.losses: Floats = (
+            np.hstack([c.losses for c in curves]) - units.lowest_loss
+        ) / units.loss
+        run = np.repeat(np.arange(len(curves)), [len(curve.steps) for curve in curves])
+        self._misfit = scatter.misfit(column(places), places)
+        self._luck = scatter.luck(column(places), places) * (run[:, None] == run)
+        jitter = np.hstack([curve.variances for curve in curves]) / units.loss**2
+        self._jitter = np.diag(jitter + LEAST_JITTER**2)
+
+    def covariance(self, sizes: Sizes) -> Floats:
+        strays: Floats = sizes.misfit**2 * self._misfit + sizes.luck**2 * self._luck
+        return strays + self._jitter
+
+    def whitener(self, sizes: Sizes) -> Floats:
+        """The matrix that turns errors at the points into independent standard ones."""
+        root = cholesky(self.covariance(sizes), lower=True)
+        inverse: Floats = solve_triangular(root, np.eye(len(root)), lower=True)
+        return inverse
+
+    def errors(self, parameters: Floats) -> Floats:
+        fitted = [formula.loss(parameters[None], history)[0] for history in self.histories]
+        return self.losses - np.hstack(fitted)
+
+    def slopes(self, parameters: Floats) -> Floats:
+        return np.vstack([formula.loss_and_slopes(parameters, h)[1] for h in self.histories])
+
+    def best_parameters(self, sizes: Sizes, start: Floats = CENTRE) -> Floats:
+        whiten = self.whitener(sizes)
+        found: Floats = least_squares(
+            lambda at: np.hstack([whiten @ self.errors(at), (CENTRE - at) / SPREAD]),
+            start,
+            jac=lambda at: -np.vstack([whiten @ self.slopes(at), np.diag(1 / SPREAD)]),
+            bounds=(LOW, HIGH),
+            x_scale="jac",
+            ftol=1e-4,
+            max_nfev=60,
+        ).x
+        return found
+
+    def best_sizes(self, parameters: Floats) -> Sizes:
+        """The likeliest sizes, with the parameters integrated out around their best values."""
+        slopes = self.slopes(parameters)
+        errors = self.errors(parameters) + slopes @ (parameters - CENTRE)
+        from_parameters = (slopes * SPREAD**2) @ slopes.T
+
+        def surprise(logs: Floats) -> float:
+            root = cholesky(self.covariance(Sizes(*np.exp(logs))) + from_parameters, lower=True)
+            white = solve_triangular(root, errors, lower=True)
+            prior = logs / SIZE_SPREAD
+            return float(np.log(root.diagonal()).sum() + (white @ white + prior @ prior) / 2)
+
+        # Never below the usual: a close fit to these runs says little of runs unlike them.
+        found = minimize(
+            surprise, np.zeros(2), bounds=[(0, 6)] * 2, tol=1e-4, options={"eps": 1e-4}
+        )
+        return Sizes(*np.exp(found.x).tolist())
+
+
+class _Moments(NamedTuple):
+    mean: Floats
+    places: Places
+    explained: Floats
+    loose: Floats
+
+
+class Posterior:
+    """Gaussian beliefs about the loss of any schedule, in the losses' own unit."""
+
+    def __init__(self, evidence: Evidence, parameters: Floats, sizes: Sizes) -> None:
+        self.evidence, self.parameters, self.sizes = evidence, parameters, sizes
+        self.units = evidence.units
+        self._whiten = evidence.whitener(sizes)
+        self._errors = self._whiten @ evidence.errors(parameters)
+        self._slopes = self._whiten @ evidence.slopes(parameters)
+        precision = self._slopes.T @ self._slopes + np.diag(SPREAD**-2)
+        self._doubt = np.linalg.inv(cholesky(precision))
+
+    def _end(self, profile: Profile) -> History:
+        return History(profile, np.array([round(profile.edges[-1])]), self.units)
+
+    def _explained(self, places: Places) -> Floats:
+        """The covariance of the misfit at `places` with the whitened errors of the runs."""
+        shared = self.sizes.misfit**2 * scatter.misfit(column(places), self.evidence.places)
+        return shared @ self._whiten.T
+
+    def _moments(self, histories: list[History]) -> _Moments:
+        losses, slopes = zip(
+            *(formula.loss_and_slopes(self.parameters, h) for h in histories), strict=True
+        )
+        places = places_of(histories)
+        explained = self._explained(places)
+        mean = (np.hstack(losses) + explained @ self._errors) * self.units.loss
+        loose = (np.vstack(slopes) - explained @ self._slopes) @ self._doubt
+        return _Moments(mean + self.units.lowest_loss, places, explained, loose)
+
+    def along(self, profile: Profile, steps: Steps) -> tuple[Floats, Floats]:
+        """The mean and standard deviation of one new run's loss at each step."""
+        means, variances = [], []
+        for some in np.array_split(steps, len(steps) // 250 + 1):  # to bound the memory
+            mean, places, explained, loose = self._moments([History(profile, some, self.units)])
+            means.append(mean)
+            variances.append(
+                self.sizes.misfit**2 * scatter.misfit(places, places)
+                + self.sizes.luck**2 * scatter.luck(places, places)
+                + (loose**2).sum(axis=1)
+                - (explained**2).sum(axis=1)
+            )
+        return np.hstack(means), np.sqrt(np.hstack(variances)) * self.units.loss
+
+    def final(self, profile: Profile) -> float:
+        """The mean of a run's final loss, at a fraction of the cost of `finals`."""
+        end = self._end(profile)
+        mean = (
+            formula.loss(self.parameters[None], end)[0]
+            + self._explained(places_of([end])) @ self._errors
+        )
+        return float(mean[0]) * self.units.loss + self.units.lowest_loss
+
+    def finals(self, profiles: list[Profile]) -> tuple[Floats, Floats]:
+        """The mean and covariance of the final losses of several new runs."""
+        ends = [self._end(profile) for profile in profiles]
+        mean, places, explained, loose = self._moments(ends)
+        covariance = (
+            self.sizes.misfit**2 * scatter.misfit(column(places), places)
+            + self.sizes.luck**2 * np.diag(scatter.luck(places, places))
+            + loose @ loose.T
+            - explained @ explained.T
+        )
+        return mean, covariance * self.units.loss**2

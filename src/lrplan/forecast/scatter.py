@@ -1,0 +1,104 @@
+"""How real losses stray from the formula, as Gaussian processes.
+
+Errors along a curve are far from independent. Saying so keeps hundreds of logged points from
+passing for hundreds of experiments, both in the fit and in the interval. Sizes are in `Units`.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lrplan.forecast.formula import TINY, History
+from lrplan.forecast.profile import Floats
+
+# Standard deviations: of the formula's error, by what it varies with ...
+TREND = 0.003
+SHAPE = 0.003
+PEAK = 0.01
+WARMUP = 0.02
+HORIZON = 0.008
+# ... and of the difference between two runs of one schedule.
+DRIFT = 0.0015
+OFFSET = 0.0015
+
+
+class Places(NamedTuple):
+    """Where points lie, in terms that tell whether the formula would err alike at two of them."""
+
+    progress: Floats
+    heat: Floats
+    mean_rate: Floats
+    peak: Floats
+    warmup: Floats
+    time: Floats
+
+
+def places_of(histories: list[History]) -> Places:
+    return Places(*np.hstack([_coordinates(history) for history in histories]))
+
+
+def _coordinates(history: History) -> Floats:
+    peak = history.profile.peak / history.units.rate
+    time = np.maximum(history.steps, 1) / history.units.steps
+    return np.array(
+        np.broadcast_arrays(
+            np.log(history.sums(history.rates**0.8, 0) + TINY),
+            typical_heat(history),
+            history.sums(history.rates / peak, 0) / time,
+            np.log(peak),
+            np.log(history.profile.warmup + 10),
+            np.log(time),
+        )
+    )
+
+
+def typical_heat(history: History) -> Floats:
+    """The heat under typical parameters, from 0 to 1 at the schedule's own peak."""
+    shares = history.rates[None] * history.units.rate / history.profile.peak
+    heat: Floats = history.heat(shares, *np.array([0.9, 100.0, 0.5])[:, None, None])[0]
+    return heat
+
+
+def _alike(squared_distance: Floats) -> Floats:
+    """The Matérn 3/2 kernel."""
+    distance = np.sqrt(3 * squared_distance)
+    alike: Floats = (1 + distance) * np.exp(-distance)
+    return alike
+
+
+def _earliness(places: Places) -> Floats:
+    """Curves are steep at the start, so a small lead or lag there is a large loss."""
+    return np.exp(-0.75 * np.minimum(places.progress, 0))
+
+
+def misfit(a: Places, b: Places) -> Floats:
+    """The covariance of the formula's own error, which all runs share.
+
+    The arguments broadcast: see `column` for every pair, or pass one twice for the variances.
+    """
+    progress, heat, mean_rate, peak, warmup, _ = (
+        np.square(x - y) for x, y in zip(a, b, strict=True)
+    )
+    peak = peak / 1.5**2
+    beyond = np.maximum(np.minimum(a.time, b.time), 0)
+    covariance: Floats = (
+        TREND**2 * _earliness(a) * _earliness(b) * _alike(progress + peak)
+        + SHAPE**2 * _alike(progress / 4 + 4 * heat + 4 * mean_rate + peak)
+        + PEAK**2 * _alike(peak)
+        + WARMUP**2 * _alike(warmup / 9)
+        + HORIZON**2 * beyond * np.maximum(a.time, 0) * np.maximum(b.time, 0)
+    )
+    return covariance
+
+
+def luck(a: Places, b: Places) -> Floats:
+    """The covariance, within one run, of what a rerun would do differently."""
+    drift = DRIFT**2 * _earliness(a) * _earliness(b) * np.exp(-np.abs(a.time - b.time) / 0.4)
+    covariance: Floats = drift + OFFSET**2
+    return covariance
+
+
+def column(places: Places) -> Places:
+    return Places(*(coordinate[:, None] for coordinate in places))

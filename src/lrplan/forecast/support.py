@@ -1,0 +1,69 @@
+"""What a set of runs can speak for. Each refusal names the run that would lift it."""
+
+from __future__ import annotations
+
+from lrplan.core.errors import ScheduleError
+from lrplan.forecast.profile import Profile
+from lrplan.forecast.runs import Curve
+
+DECAYED = 0.7
+"""A run shows what decay does once its rate is down to this share of its peak."""
+BEYOND_PEAKS = 1.25
+BETWEEN_PEAKS = 2.5
+LONGEST = 100
+"""Times the longest run."""
+
+
+def check_runs(curves: tuple[Curve, ...]) -> None:
+    if all(curve.profile.lowest() > DECAYED for curve in curves):
+        profile = curves[0].profile
+        raise ScheduleError(
+            f"no run lowers its rate to {DECAYED:.0%} of the peak or less, and constant runs "
+            "cannot show what decay gains. Add a run with a decay, such as "
+            f"{_like(profile, profile.peak, curves)}."
+        )
+
+
+def check_schedule(profile: Profile, last: int, curves: tuple[Curve, ...]) -> None:
+    """Refuse to forecast up to step `last` of a schedule that the runs say too little about."""
+    horizon = max(int(curve.steps[-1]) for curve in curves)
+    first = min(int(curve.steps[0]) for curve in curves)
+    length = int(profile.edges[-1])
+    if last > LONGEST * horizon:
+        raise ScheduleError(
+            f"step {last:,} is over {LONGEST} times as far as the longest run. "
+            f"Add a run of about {last // 10:,} steps."
+        )
+    if length < first:
+        raise ScheduleError(
+            f"the schedule ends at step {length:,}, and the law starts at step {first:,}. "
+            f"Add a run of about {length:,} steps."
+        )
+    _check_peak(profile.peak, curves)
+    if profile.rises and not any(curve.profile.rises for curve in curves):
+        raise ScheduleError(
+            "the rate rises again after it has fallen, which none of the runs does. "
+            "Add a run with a restart or a re-warming."
+        )
+    warmup = max(curve.profile.warmup for curve in curves)
+    if profile.warmup > max(2 * warmup, length / 4):
+        raise ScheduleError(
+            f"the rate rises for {profile.warmup:,} steps, and for at most {warmup:,} in the "
+            f"runs. Add a run with a warmup of {profile.warmup // 2 + 1:,} steps or more."
+        )
+
+
+def _check_peak(peak: float, curves: tuple[Curve, ...]) -> None:
+    peaks = sorted({float(f"{curve.profile.peak:.4g}") for curve in curves})
+    gap = min(max(peak / known, known / peak) for known in peaks)
+    if gap > (BETWEEN_PEAKS if peaks[0] < peak < peaks[-1] else BEYOND_PEAKS):
+        raise ScheduleError(
+            f"the peak {peak:.4g} is too far from the runs' "
+            f"({', '.join(f'{known:g}' for known in peaks)}) to forecast: it might even diverge. "
+            f"Add a run at that peak, such as {_like(curves[0].profile, peak, curves)}."
+        )
+
+
+def _like(profile: Profile, peak: float, curves: tuple[Curve, ...]) -> str:
+    shortest = min(int(curve.profile.edges[-1]) for curve in curves)
+    return f"wsd({peak:.4g}, warmup={min(profile.warmup, shortest // 2)}, total={shortest})"
