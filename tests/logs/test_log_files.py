@@ -66,6 +66,7 @@ SAME = {
         lambda s, r, x: f"a1,learning_rate,{r},{s},17\na1,loss,{x},{s},17\na1,acc,1,{s},17",
     ),
     "json lines": JSONL,
+    "json lines on windows": "\ufeff\r\n" + JSONL.replace("\n", "\r\n\r\n"),
     "nested": "".join(
         json.dumps({"iter": s, "train": {"lr": [r, r / 10], "loss": str(x)}}) + "\n"
         for s, r, x in ROWS
@@ -177,6 +178,7 @@ def test_a_folder_gives_its_last_checkpoint(tmp_path):
     ("content", "message"),
     [
         ("", "empty"),
+        ("step,lr\n", "'lr' has no numbers"),
         ("step,alpha\n1,2\n", "--lr-column.*'alpha'"),
         ("lr,loss\n1,2\n", "--step-column row"),
         ("1,0.1\n2,0.1\n", "no header"),

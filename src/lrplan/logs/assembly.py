@@ -52,8 +52,10 @@ def assemble(table: Table, steps_per_epoch: int | None, need_rates: bool) -> Log
 def _no_column(role: str, table: Table) -> ScheduleError:
     kind = {"lr": "learning rate", "val_loss": "validation loss"}.get(role, role)
     chosen = table.names.chose.get(role)
-    problem = f"no column {quoted(chosen)} has numbers" if chosen else f"it has no {kind} column"
+    problem = f"it has no column {quoted(chosen)}" if chosen else f"it has no {kind} column"
     names = [*table.seen]
+    if empty := table.names.ranked(role, names):
+        problem = f"its column {quoted(empty[0][0])} has no numbers"
     listed = ", ".join(map(quoted, names[:12])) + (" and more" if names[12:] else "")
     mend = f"Name one with --{role.replace('_', '-')}-column"
     if role == "step":

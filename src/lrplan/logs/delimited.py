@@ -150,7 +150,8 @@ def _floats(column: pl.Series, decimal_comma: bool, table: Table) -> pl.Series:
         return numbers
     # Thousands marks, a typeset minus, and what str() makes of a tensor or of a list of rates.
     plain = (
-        column.str.replace_all("−", "-", literal=True)
+        column.str.normalize("NFKC")
+        .str.replace_all("−", "-", literal=True)
         .str.replace_all(r"(\d)[,'’\s](\d{3})", "${1}${2}")
         .str.replace_all(r"(\d)[,'’\s](\d{3})", "${1}${2}")
         .str.replace(r"^(?:\[|tensor\(|np\.float\d+\()+([^,\])]+).*", "${1}")

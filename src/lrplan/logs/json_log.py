@@ -47,10 +47,10 @@ def _standard(source: str) -> str:
 
 
 def _has_one_entry_a_line(file: TextIO) -> bool:
-    lines = file.read(text.LONGEST_LINE // 8).strip().split("\n", 1)
+    start = file.read(text.LONGEST_LINE // 8).strip()
     file.seek(0)
-    first = lines[0].rstrip()
-    return len(lines) > 1 and first.startswith("{") and first.endswith("}")
+    first, _, rest = start[max(start.find("{"), 0) :].partition("\n")
+    return bool(rest) and first.rstrip().endswith("}") and not start.startswith("[")
 
 
 def _read_lines(file: TextIO, table: Table) -> None:

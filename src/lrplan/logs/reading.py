@@ -80,7 +80,7 @@ def _read_file(path: Path, table: Table, folder: Path) -> None:
         start = head.decode(encoding, errors="replace").lstrip()
         _refuse_other_files(path, head, start)
         text = io.TextIOWrapper(file, encoding, errors="replace")
-        if re.match(r"\{|\[\s*[\[{\]]", start):
+        if re.search(r'\A\{|\A\[\s*[\[{\]]|^\{\s*"', start, re.MULTILINE):
             require("msgspec", extra="tools")
             from lrplan.logs import json_log
 

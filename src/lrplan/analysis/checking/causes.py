@@ -1,0 +1,192 @@
+"""Why a run left its schedule, and how to mend it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lrplan.analysis.checking.logged import Logged
+from lrplan.analysis.checking.mistakes import Fit, Mistakes, warmup_of
+from lrplan.analysis.checking.tracking import OFFSETS, Track
+from lrplan.core.schedule import Schedule
+
+_SAMPLE = 320
+_SKIPS_TRIED = (3, 6, 12, 24)
+
+
+class Cause(NamedTuple):
+    name: str
+    """One of too-fast, once-per-epoch, restarted, frozen, factor, total, warmup, end,
+    rises-after-end and unknown."""
+    text: str
+    mend: str
+    value: float | None = None
+    """The speed, epoch length, step, factor, total, warmup or end rate that the run had."""
+
+
+UNKNOWN = Cause(
+    "unknown",
+    "None of the usual mistakes explains the logged rates.",
+    "Run `lrplan identify` on the log to see which schedule the run did follow.",
+)
+
+
+def diagnose(schedule: Schedule, logged: Logged, track: Track) -> Cause:
+    """The likeliest cause, for a track that ends at the first bad entry."""
+    bad = len(track.lags)
+    if cause := _rises_after_end(schedule, logged, bad) or _frozen(schedule, logged, bad):
+        return cause
+    logged = logged[: _second_restart(logged, bad)]
+    mistakes = _mistakes(schedule, logged, bad)
+    lags = [*dict.fromkeys([track.offset + track.skipped, *OFFSETS])]
+    fits = [fit for lag in lags for fit in mistakes.fits(lag)]
+    unexplained = min(mistakes.none(lag).misfit for lag in lags)
+    if min(fit.misfit for fit in fits) > 1e-3 * unexplained:  # Skips on top of a mistake?
+        fits += [fit for lag in _SKIPS_TRIED for fit in mistakes.fits(lag)]
+    least = min(fit.misfit for fit in fits)
+    if not least < 0.15 * unexplained:
+        return UNKNOWN
+    return _describe([fit for fit in fits if fit.misfit <= 1.2 * least + 1e-9], schedule, logged)
+
+
+def better_than_skips(schedule: Schedule, logged: Logged, track: Track) -> Cause | None:
+    """A plain mistake that explains every entry, where `track` needs many skipped updates."""
+    first, stalled = int(track.slips[0]), _stall(logged)
+    if track.lags[-1] - track.lags[stalled] >= 3 and (cause := _frozen(schedule, logged, stalled)):
+        return cause
+    mistakes = _mistakes(schedule, logged, first)
+    planned = {"factor": 1, "end": 1, "total": schedule.total or 0, "warmup": warmup_of(schedule)}
+
+    def is_plain(fit: Fit) -> bool:
+        if fit.mistake == "restarted":  # Before the first entry, it is just a lag.
+            return fit.value > max(logged.steps[0], 16)
+        return abs(fit.value - planned.get(fit.mistake, 0)) > 0.03 * planned.get(fit.mistake, 0)
+
+    fits = [fit for lag in OFFSETS for fit in mistakes.fits(lag) if fit.exact and is_plain(fit)]
+    return _describe(fits, schedule, logged) if fits else None
+
+
+def _mistakes(schedule: Schedule, logged: Logged, bad: int) -> Mistakes:
+    # A restart stays hidden for as long as the plan is flat, so look back to where that began.
+    flat = _stall(logged[:bad]) if bad else 0
+    last_good = int(logged.steps[flat]) if flat else 0
+    return Mistakes(schedule, logged.sample(_SAMPLE, bad), last_good, int(logged.steps[bad]))
+
+
+def _stall(logged: Logged) -> int:
+    """The entry from which the rate never changes again."""
+    changes = np.flatnonzero(logged.rates != logged.rates[-1])
+    return int(changes[-1]) + 1 if len(changes) else 0
+
+
+def _second_restart(logged: Logged, bad: int) -> int:
+    """Where the jump at the first bad entry comes again, as when a run is resumed many times."""
+    jumps = np.diff(logged.rates)
+    if not 0 < bad < len(jumps) - 4:
+        return len(logged)
+    jump = jumps[bad - 1 : bad + 1][np.abs(jumps[bad - 1 : bad + 1]).argmax()]
+    usual = np.median(np.abs(jumps[bad:]))
+    again = np.flatnonzero(jumps[bad + 3 :] * np.sign(jump) > max(abs(jump) / 4, 5 * usual))
+    is_jump = abs(jump) > max(5 * usual, 0.02 * logged.peak) and np.ptp(logged.rates[:bad]) > 0
+    return bad + 4 + int(again[0]) if is_jump and len(again) else len(logged)
+
+
+def _rises_after_end(schedule: Schedule, logged: Logged, bad: int) -> Cause | None:
+    total = schedule.total
+    if not (bad and total and logged.steps[bad] >= total):
+        return None
+    # A decay that is still falling there had a longer total instead.
+    if logged.rates[bad:].max() <= max(logged.rates[bad - 1 : bad + 1].min(), schedule(total)):
+        return None
+    return Cause(
+        "rises-after-end",
+        f"The rate rises again after the end of the schedule, at step {total:,}.",
+        "The run is longer than its scheduler's total, and many cosine schedulers climb back up "
+        "from there. Give the scheduler the true length, or use one that holds its last rate.",
+        total,
+    )
+
+
+def _frozen(schedule: Schedule, logged: Logged, bad: int) -> Cause | None:
+    start = _stall(logged)
+    steps, rate = logged.steps[start:], float(logged.rates[-1])
+    if start > bad or len(steps) < 2 or np.ptp(schedule(steps)) <= 2 * logged.tolerance[-1]:
+        return None
+    # It must have stopped at a rate of the plan's, or never have started.
+    passed = schedule(
+        np.maximum(np.linspace(logged.steps[start - 1] - 2, steps[0] + 1, 50), 0) // 1
+    )
+    slack = logged.tolerance[-1]
+    if start and not passed.min() - slack <= rate <= passed.max() + slack:
+        return None
+    since = f"from step {steps[0]:,} on" if start else "throughout"
+    return Cause(
+        "frozen",
+        f"The rate is frozen at {rate:.4g} {since}.",
+        "Call scheduler.step() after every update, and see that the scheduler holds the optimizer "
+        "that is in use: one that is built again, as at a resume, needs a new scheduler.",
+        int(steps[0]),
+    )
+
+
+def _describe(ties: list[Fit], schedule: Schedule, logged: Logged) -> Cause:
+    """Put the likeliest of equally good fits into words."""
+    likelier = ("factor", "too-fast", "total", "warmup", "once-per-epoch", "stairs", "restarted")
+    ties = sorted(ties, key=lambda fit: (*likelier, "end").index(fit.mistake))
+    fit, also = ties[0], ""
+    same = next((tie for tie in ties if tie.mistake == "total"), None)
+    if fit.mistake == "too-fast" and same:
+        if 0.9 * same.value <= logged.steps[-1] + 1 <= same.value + 2:  # The run ended with it.
+            fit = same
+        else:
+            also = f" A total of {same.value:,.0f} would look the same."
+    value, count = fit.value, f"{fit.value:,.0f}"
+    if fit.mistake == "end":
+        top = schedule(warmup_of(schedule))
+        value = max(float(f"{top + value * (schedule(schedule.total or 0) - top):.3g}"), 0.0)
+        value *= value > 1e-6 * top
+    per_epoch = (
+        'Call scheduler.step() after every update, not every epoch. In Lightning, set "interval": '
+        '"step".'
+    )
+    text, mend = {
+        "factor": (
+            f"The rate is off by a constant factor: {value:.7g} times the plan."
+            if abs(value - 1) < 1e-3
+            else f"The rate is off by a constant factor: {value:.4g} times the plan.",
+            "Compare the optimizer's own rate with the peak. Look for scaling by batch size or "
+            "number of processes, a group's multiplier, or an old rate from a checkpoint.",
+        ),
+        "too-fast": (
+            f"The schedule advanced {count} times too fast.{also}",
+            "Step the scheduler once per optimizer update, not once per micro-batch or process. "
+            "Accelerate steps a prepared scheduler once for each process.",
+        ),
+        "total": (
+            f"Wrong total: the run's schedule lasts {count} steps, not {schedule.total or 0:,}.",
+            "Give the scheduler the number of optimizer updates: epochs times batches, divided by "
+            "gradient accumulation and by the number of processes.",
+        ),
+        "warmup": (
+            f"Wrong warmup: the run's lasts {count} steps, not {warmup_of(schedule):,}.",
+            "Count the warmup in optimizer updates, and see that no other setting overrides it.",
+        ),
+        "end": (
+            f"Wrong end: the run's decay heads for {value:.3g}.",
+            "Set the scheduler's lowest rate (eta_min, min_lr) to the plan's end.",
+        ),
+        "once-per-epoch": (
+            f"The schedule advanced only once per epoch: one step in every {count}.",
+            per_epoch,
+        ),
+        "stairs": (
+            f"The rate changed only once per epoch: every {count} steps.",
+            f"{per_epoch} If it was meant, add .stairs({value:.0f}) to the plan.",
+        ),
+        "restarted": (
+            f"The schedule restarted from its beginning at step {count}, as at a resume.",
+            "Save the scheduler's state_dict() with each checkpoint, and load it on resuming.",
+        ),
+    }[fit.mistake]
+    return Cause("once-per-epoch" if fit.mistake == "stairs" else fit.mistake, text, mend, value)

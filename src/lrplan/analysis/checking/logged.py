@@ -1,0 +1,90 @@
+"""Logged rates, and how far rounding may have moved each of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lrplan.core.errors import ScheduleError
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Logged:
+    steps: Ints
+    rates: Floats
+    tolerance: Floats
+
+    @classmethod
+    def of(cls, steps: ArrayLike, rates: ArrayLike) -> Logged:
+        try:
+            at, values = np.asarray(steps, np.float64), np.asarray(rates, np.float64)
+        except (TypeError, ValueError, OverflowError):
+            raise ScheduleError("steps and rates must be sequences of numbers.") from None
+        if at.ndim != 1 or at.shape != values.shape or not len(at):
+            raise ScheduleError(
+                f"give one rate for each step, and at least one: not {values.size:,} for {at.size:,}."
+            )
+        if not ((at == np.floor(at)) & (at >= 0) & (at <= 2**53)).all() or (np.diff(at) <= 0).any():
+            raise ScheduleError("steps must be whole numbers that rise, from 0 up to 2^53.")
+        if not (np.abs(values) < 1e30).all():
+            raise ScheduleError("rates must be finite and below 1e30. Is this the right column?")
+        return cls(at.astype(np.int64), values, _tolerance(values))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, entries: slice | Ints) -> Logged:
+        return Logged(self.steps[entries], self.rates[entries], self.tolerance[entries])
+
+    @property
+    def peak(self) -> float:
+        return float(np.abs(self.rates).max())
+
+    def sample(self, size: int, around: int = 0) -> Logged:
+        """Entries that show the curve: an even spread, the start, big jumps, and `around`."""
+        count = len(self)
+        if count <= size:
+            return self
+        jumps = np.argpartition(np.abs(np.diff(self.rates, 2)), -size // 16)[-size // 16 :]
+        near = np.geomspace(1, count, size // 8) - 1
+        picks = [np.linspace(0, count - 1, size // 2), near, around + near, jumps + 1, jumps + 2]
+        return self[np.unique(np.minimum(np.concatenate(picks).astype(np.int64), count - 1))]
+
+
+def _tolerance(rates: Floats) -> Floats:
+    """Half a unit of the last digit that the logger kept, plus the noise of its arithmetic.
+
+    A logger keeps either so many significant digits or so many decimals. Each rule, measured on
+    the other kind of log, gives less than the true rounding, so the larger of the two is right.
+    """
+    size = np.abs(rates)
+    some = size[:: max(1, len(size) // 5000)]
+    some = np.concatenate([size[:50], some, size[-50:]]) if len(size) > len(some) else some
+    levels, counts = np.unique(some[some > 0], return_counts=True)
+    if not len(levels):
+        return np.zeros(len(rates))
+    written = [Decimal(repr(level)).normalize().as_tuple() for level in levels.tolist()]
+    digits = max(len(number.digits) for number in written)
+    unit = 10.0 ** min(int(number.exponent) for number in written)
+    # Rates of 0.1, 0.01 and 0.001 were chosen round; they are no sign of a logger that rounds.
+    # A rounded curve instead has many levels, or creeps from each level to the next.
+    creeps = np.count_nonzero(np.diff(levels) < 1.5 * unit) >= 2 and np.median(counts) > 1
+    ratios = levels[1:] / levels[:-1]
+    many = len(levels) >= 4 and digits > 1 and np.ptp(ratios) > 1e-9
+    if not (creeps or many):
+        digits, unit = max(digits, 3), 0.0
+    elif not creeps and digits < 3 and len(levels) < 8:
+        unit = 0.0
+    with np.errstate(divide="ignore"):
+        last_digit = 10.0 ** (np.floor(np.log10(size) + 1e-12) - digits + 1)
+    # Up to nine digits are the shortest spelling of a float32.
+    single = digits <= 9 or bool((levels.astype(np.float32) == levels).all())
+    noise = 1e-5 * size + 3e-7 * levels[-1] if single else 1e-6 * size + 1e-9 * levels[-1]
+    tolerance: Floats = np.maximum(last_digit, unit) / 2 + noise
+    return tolerance

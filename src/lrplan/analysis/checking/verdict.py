@@ -1,0 +1,188 @@
+"""Judge one logged rate against a schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lrplan.analysis.checking.causes import Cause, better_than_skips, diagnose
+from lrplan.analysis.checking.logged import Floats, Ints, Logged
+from lrplan.analysis.checking.mistakes import warmup_of
+from lrplan.analysis.checking.tracking import (
+    OFFSETS,
+    STEPS_PER_SKIP,
+    Rates,
+    Track,
+    best_track,
+    lag_notes,
+)
+from lrplan.core.errors import MissingFact
+from lrplan.core.schedule import Schedule
+
+_MOST_AVERAGED = 10**7
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """True if the run followed its schedule."""
+
+    steps: Ints
+    logged: Floats
+    planned: Floats
+    """The plan's rate for each entry, once its lag is allowed for."""
+    offset: int
+    skipped: int
+    first_bad_step: int | None
+    cause: Cause | None
+    notes: tuple[str, ...]
+
+    @property
+    def passed(self) -> bool:
+        return self.cause is None
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+class _Reading(NamedTuple):
+    """One way in which the entries of a log may stand for the plan's rates."""
+
+    rates: Rates
+    logged: Logged
+    note: str = ""
+    offsets: tuple[int, ...] = OFFSETS
+    may_skip: bool = True
+
+
+def check(
+    schedule: Schedule, steps: ArrayLike, rates: ArrayLike, *, by_epoch: bool = False
+) -> Verdict:
+    """Compare the `rates` that a run logged at `steps` with `schedule`.
+
+    With `by_epoch`, the steps are epochs. Unless the schedule is bound to `steps_per_epoch`, it
+    is then taken to advance once an epoch.
+
+    >>> plan = lp.linear(1.0, total=100)
+    >>> check(plan, [0, 10, 20, 30], [1.0, 0.9, 0.8, 0.7]).passed
+    True
+    >>> check(plan, [0, 10, 20, 30], [0.5, 0.45, 0.4, 0.35]).cause.name
+    'factor'
+    """
+    logged = Logged.of(steps, rates)
+    readings = _by_epoch(schedule, logged) if by_epoch else _by_step(schedule, logged)
+    reading, track = _best_reading(readings)
+    cause = None
+    if not track.complete:
+        cause = diagnose(schedule, reading.logged, track)
+    elif track.skipped and track.skipped * STEPS_PER_SKIP > reading.logged.steps[track.slips[-1]]:
+        cause = better_than_skips(schedule, reading.logged, track)
+        if cause:
+            track = replace(track, lags=track.lags[: track.slips[0]], complete=False)
+    if cause and by_epoch and schedule.run.steps_per_epoch in (None, 1):
+        _require_epoch_length(schedule, logged, cause)
+    updates = np.maximum(reading.logged.steps - track.all_lags(len(logged)), 0)
+    return Verdict(
+        steps=logged.steps,
+        logged=logged.rates,
+        planned=reading.rates(updates),
+        offset=track.offset,
+        skipped=track.skipped,
+        first_bad_step=int(logged.steps[len(track.lags)]) if cause else None,
+        cause=cause,
+        notes=() if cause else tuple(_notes(schedule, reading, track, by_epoch)),
+    )
+
+
+def _best_reading(readings: Iterator[_Reading]) -> tuple[_Reading, Track]:
+    tried = []
+    for reading in readings:
+        track = best_track(reading.rates, reading.logged, reading.offsets, reading.may_skip)
+        if track.complete and not track.skipped:
+            return reading, track
+        tried.append((reading, track))
+
+    def merit(attempt: tuple[_Reading, Track]) -> tuple[int, int, float]:
+        (rates, logged, *_), track = attempt
+        some = logged.sample(256)
+        shape = np.abs(
+            rates(some.steps) / (rates(some.steps).max() or 1) - some.rates / (some.peak or 1)
+        )
+        return len(track.lags), -track.skipped, -float(shape.mean())
+
+    return max(tried, key=merit)
+
+
+def _by_step(schedule: Schedule, logged: Logged) -> Iterator[_Reading]:
+    yield _Reading(schedule, logged)
+    # A linear warmup is (t + 1) / W here by default, and t / W in most libraries.
+    warmup = warmup_of(schedule)
+    top = schedule(warmup)
+    for ahead, note in enumerate(("Leave out warmup_from", "Add warmup_from=0")):
+        ends = schedule(np.array([0, max(warmup - 1, 0)]))
+        if warmup > 1 and np.allclose(
+            ends, top * np.array([ahead, warmup - 1 + ahead]) / warmup, 1e-9, 0
+        ):
+
+            def rates(updates: Ints, ahead: int = ahead) -> Floats:
+                shift = (1 - 2 * ahead) * top / warmup
+                return np.maximum(schedule(updates) + shift * (updates < warmup), 0.0)
+
+            when = "behind" if ahead else "ahead of"
+            yield _Reading(
+                rates, logged, f"The warmup ran one step {when} the plan's. {note} to match it."
+            )
+
+
+def _by_epoch(schedule: Schedule, logged: Logged) -> Iterator[_Reading]:
+    """A row may hold the rate from the start of its epoch, from the end, or the mean of all."""
+    first, length = int(logged.steps[0]), schedule.run.steps_per_epoch or 1
+    bases = [first] if first <= 1 else [0, 1]
+    if length == 1:
+        offsets = tuple(dict.fromkeys(base - end for end in (0, 1) for base in bases))
+        for reading in _by_step(schedule, logged):
+            yield reading._replace(offsets=offsets, may_skip=False)
+        return
+
+    def mean(updates: Ints) -> Floats:
+        within = updates[:, None] + np.arange(length)
+        means: Floats = schedule(within.ravel()).reshape(within.shape).mean(axis=1)
+        return means
+
+    for base in bases:
+        starts = np.minimum(logged.steps - base, 2**53 // length) * length
+        for steps, part in ((starts, "start"), (starts + length, "end")):
+            note = f"Each row holds the rate at the {part} of its epoch."
+            for reading in _by_step(schedule, replace(logged, steps=steps)):
+                yield reading._replace(note=f"{note} {reading.note}".strip())
+        if len(logged) * length <= _MOST_AVERAGED:
+            note = "Each row holds the mean rate of its epoch."
+            yield _Reading(mean, replace(logged, steps=starts), note, may_skip=False)
+
+
+def _require_epoch_length(schedule: Schedule, logged: Logged, cause: Cause) -> None:
+    """A plan far longer than the log has rows probably counts updates, not epochs."""
+    length = schedule.total or schedule.phases[-1].start
+    if length > 4 * (logged.steps[-1] + 1) and cause.name != "factor":
+        raise MissingFact(
+            "steps_per_epoch", "the log has a row for each epoch, and the schedule counts steps"
+        )
+
+
+def _notes(schedule: Schedule, reading: _Reading, track: Track, by_epoch: bool) -> Iterator[str]:
+    steps, total = reading.logged.steps, schedule.total
+    unit = "epoch" if by_epoch and (schedule.run.steps_per_epoch or 1) == 1 else "step"
+    if reading.note:
+        yield reading.note
+    shown = track.offset if unit == "epoch" or not by_epoch else 0
+    yield from lag_notes(shown, track.skipped, unit)
+    gap = int(np.diff(steps[-20:]).max(initial=1))
+    if total and steps[-1] + gap < total:
+        yield f"The run is unfinished: its log stops at {unit} {steps[-1]:,} of {total:,}."
+    elif total and steps[-1] > total + 1:
+        yield f"The run went on past the schedule's end at {unit} {total:,}, at its last rate."
+    if len(steps) < 5:
+        yield "So few entries say little about the steps between them."

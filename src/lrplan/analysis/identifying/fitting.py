@@ -1,0 +1,105 @@
+"""Fit a form to a log, then round its parameters as far as the log allows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lrplan.analysis.checking.logged import Floats, Logged
+from lrplan.analysis.identifying.forms import DEFAULTS, LENGTHS, Form
+
+_ROUNDING_ORDER = ("peak", "shrink", "growth", "power", "warmup_shape", "warmup_from", "end")
+_BOUNDS = {
+    "lag": (-2, 64),
+    "rate": (-np.inf, np.inf),
+    "growth": (1, 100),
+    "shrink": (1e-3, 1),
+    "power": (0.02, 50),
+    "warmup_shape": (0.02, 50),
+    "period": (1, np.inf),
+    "timescale": (1, np.inf),
+}
+
+
+class Fit(NamedTuple):
+    form: Form
+    values: Mapping[str, float]
+    error: float
+    """The root mean square error, in units of what rounding and a small floor allow."""
+    within_rounding: bool
+
+
+def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: Logged) -> Fit:
+    """Levenberg-Marquardt, with all of a step's slopes and trial dampings in one call each.
+
+    A search makes hundreds of these tiny fits, and SciPy's overhead on them would take seconds.
+    """
+    names, steps, peak = [*free], logged.steps.astype(np.float64), logged.peak
+    allowed = logged.tolerance + 1e-4 * peak
+    x = np.array([start[name] for name in names], np.float64)
+    low, high = np.array([_BOUNDS.get(name, (0, np.inf)) for name in names]).reshape(-1, 2).T
+    floors = {"end": peak, "warmup_from": peak, "rate": 1e-3 / (steps[-1] + 1)}
+    unit = np.abs(x) + np.array([floors.get(n, n == "lag" or n in LENGTHS) for n in names]) + 1e-300
+
+    def errors(points: Floats) -> Floats:
+        rates = form.rates(steps, {**start, **dict(zip(names, points.T[..., None], strict=True))})
+        scaled = np.broadcast_to((rates - logged.rates) / allowed, (len(points), len(steps)))
+        return np.where(np.abs(scaled) < 1e12, scaled, 1e12)
+
+    error = errors(x[None])[0]
+    dampings = np.array([1e-16, 1e-10, 1e-7, 1e-5, 1e-3, 1e-2, 0.1, 1.0])[:, None]
+    for _ in range(40 if names else 0):
+        nudge = np.where(x + 1e-7 * unit > high, -1e-7, 1e-7)
+        slopes = (errors(x + np.diag(nudge * unit)) - error) / nudge[:, None]
+        # A parameter that presses against its bound stays there.
+        pull = slopes @ error
+        slopes[((x <= low) & (pull > 0)) | ((x >= high) & (pull < 0))] = 0
+        sizes, axes = np.linalg.eigh(slopes @ slopes.T)
+        moves = (
+            (axes.T @ (slopes @ error)) / (np.abs(sizes) + dampings * sizes[-1] + 1e-300) @ axes.T
+        )
+        trials = np.clip(x - np.concatenate([moves, moves[1:2] / 4]) * unit, low, high)
+        tried = errors(trials)
+        squares, before = (tried**2).sum(axis=1), error @ error
+        best = int(squares.argmin())
+        if squares[best] < before:
+            x, error = trials[best], tried[best]
+        if not 1e-12 < squares[best] < 0.998 * before:
+            break
+    values = {**start, **dict(zip(names, x.tolist(), strict=True))}
+    within = bool((np.abs(error) * allowed <= logged.tolerance).all())
+    return Fit(form, values, float(np.sqrt(np.mean(error**2))), within)
+
+
+def rounded(best: Fit, logged: Logged, loosely: bool) -> Fit:
+    """Give each parameter in turn the roundest value that the others can make up for.
+
+    Skipped updates bend a whole log one way, which no test for noise allows: `loosely` does.
+    """
+    free = sorted(best.values.keys() - {"lag"}, key=lambda name: (_place(name), name))
+    noise = np.sqrt(1 + 12 / max(len(logged) - len(free), 1))
+    limit = best.error * (max(noise, 3) if loosely else noise)
+    current = best
+    while free:
+        name = free.pop(0)
+        for value in _round_values(name, current.values[name]):
+            trial = fit(best.form, {**current.values, name: value}, free, logged)
+            if trial.within_rounding or trial.error <= limit:
+                break
+        current = trial
+    return current
+
+
+def _place(name: str) -> int:
+    return (*_ROUNDING_ORDER, name).index(name)
+
+
+def _round_values(name: str, value: float) -> Iterator[float]:
+    """From the roundest to the closest."""
+    values = [DEFAULTS[name]] if name in DEFAULTS and name != "warmup" else []
+    values += [float(f"{value:.{digits}g}") for digits in range(1, 13 if name in LENGTHS else 9)]
+    if name in LENGTHS:
+        values = [float(round(length)) for length in values]
+    return iter(dict.fromkeys(values))
