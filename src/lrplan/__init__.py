@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lrplan.core.errors import ScheduleError
+from lrplan.core.plateau import Plateau
 from lrplan.core.schedule import Schedule, as_schedule
 from lrplan.core.shapes import shape
 from lrplan.families import recipes
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Plateau",
     "Schedule",
     "ScheduleError",
     "as_schedule",

@@ -27,6 +27,8 @@ Shrink = float
 """A factor above 0 and at most 1."""
 Period = Length
 """A length above 0."""
+Timescale = Length
+"""A length above 0, which need not be whole steps."""
 Count = int | float | str
 """A whole number above 0, such as 4096 or "4M"."""
 Offset = int
@@ -110,6 +112,12 @@ def period(name: str, value: object) -> int | str:
     return steps
 
 
+def timescale(name: str, value: object) -> Length:
+    if isinstance(value, float) and value > 1 and value % 1 > 0:
+        return value
+    return period(name, value)
+
+
 def count(name: str, value: object) -> int:
     number = period(name, value)
     if isinstance(number, str):
@@ -117,10 +125,17 @@ def count(name: str, value: object) -> int:
     return number
 
 
+def whole(name: str, value: object) -> int:
+    number = offset(name, value)
+    if number < 0:
+        raise _bad(name, value, "0 or more")
+    return number
+
+
 def offset(name: str, value: Any) -> int:
-    number = _number(name, value, "a whole number of steps")
+    number = _number(name, value, "a whole number")
     if number % 1 or abs(number) > MAX_STEPS:
-        raise _bad(name, value, "a whole number of steps, at most 10^18")
+        raise _bad(name, value, "a whole number, at most 10^18")
     return int(value)
 
 
@@ -174,6 +189,7 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "Shrink": shrink,
     "Length": length,
     "Period": period,
+    "Timescale": timescale,
     "Count": count,
     "Offset": offset,
     "Lengths": lengths,

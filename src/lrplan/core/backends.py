@@ -1,4 +1,4 @@
-"""Runs a curve on arrays. A library is found from the type of the steps, and never imported first."""
+"""Runs a curve on arrays. The library is found from the type of the steps."""
 
 from __future__ import annotations
 

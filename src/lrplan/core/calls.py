@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lrplan.core.arguments import CHECKS
 from lrplan.core.durations import write_amount
-from lrplan.core.errors import ScheduleError, unknown
+from lrplan.core.errors import ScheduleError, quoted, unknown
 
 FORMAT = 1
 MAX_DEPTH = 50
@@ -38,7 +38,7 @@ class Signature:
         self.kinds = {key: kind.removesuffix(" | None") for key, kind in kinds.items()}
 
     def check(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """The arguments by name, checked and in normal form, without those left at their default."""
+        """The arguments by name, checked and in normal form, without those at their default."""
         checked: dict[str, Any] = {}
         if self.variadic:
             check = CHECKS[self.kinds[self.variadic]]
@@ -79,6 +79,17 @@ class Call(NamedTuple):
             elif hasattr(value, "_call"):
                 yield value
 
+    def argument_in_steps(self) -> str | None:
+        """The name of an argument, here or in an operand, that is a plain number of steps."""
+        signature = SIGNATURES[self.name]
+        for key, value in {**signature.defaults, **dict(self.arguments)}.items():
+            lengths = ("Length", "Period", "Timescale", "Lengths", "Milestones", "Offset")
+            if signature.kinds.get(key) in lengths or key == "steps":
+                items = value if isinstance(value, tuple) else (value,)
+                if any(isinstance(item, int | float) and item for item in items):
+                    return key
+        return next(filter(None, (s._call.argument_in_steps() for s in self.operands())), None)
+
     def text(self, quote_units: bool) -> str:
         values = dict(self.arguments)
         if self.name == "scale":
@@ -116,6 +127,17 @@ class Call(NamedTuple):
                 value = value.__name__
             data["schedule" if key == "self" else key] = value
         return data
+
+
+def check_format(kind: str, data: object, supported: int) -> None:
+    """Refuse stored data that is not ours, or that a later lrplan wrote."""
+    if not isinstance(data, Mapping) or "format" not in data:
+        raise ScheduleError(f'expected a saved {kind}, a dict with a "format", not {quoted(data)}.')
+    if type(data["format"]) is not int or data["format"] != supported:
+        raise ScheduleError(
+            f"this {kind} has format {quoted(data['format'])}, and this lrplan reads "
+            f"format {supported}. Upgrade lrplan."
+        )
 
 
 def rebuild(name: str, arguments: dict[str, Any]) -> Any:

@@ -168,7 +168,7 @@ def chain(parts: Sequence[Plan], total: Length = WHOLE_RUN, name: str = "chain")
             if room is None and not last:
                 raise MissingFact("steps", f"the {part.name} needs the length of the run")
             curve = part.lay(Place(run, room, elapsed, before, peak, stretched and last))
-            # An endless last part stays endless, so that a shift or a cooldown can read past the run.
+            # An endless last part stays so, for a shift or a cooldown to read past the run.
             if room is not None and not (last and curve.total is None):
                 curve = curve.until(room)
                 before, elapsed = curve.reach(room), elapsed + room

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from lrplan.core import plans
-from lrplan.core.arguments import Count, Level, Milestones, Period, Positive, Rate, Shape
+from lrplan.core.arguments import Count, Level, Milestones, Period, Positive, Rate, Shape, Timescale
 from lrplan.core.curve import Curve
 from lrplan.core.durations import MAX_STEPS, Length
 from lrplan.core.errors import ScheduleError
@@ -140,7 +140,7 @@ def exponential(
 def inverse_time(
     peak: Rate,
     *,
-    timescale: Period,
+    timescale: Timescale,
     power: Positive = 1.0,
     warmup: Length = 0,
     warmup_from: Level | None = None,
@@ -154,7 +154,8 @@ def inverse_time(
     """
 
     def lay(place: Place) -> Curve:
-        scale = place.run.count_positive(timescale, "timescale")
+        has_unit = isinstance(timescale, str)
+        scale = place.run.count_positive(timescale, "timescale") if has_unit else float(timescale)
         return Curve.of(PowerLaw(peak, scale, power), "decay")
 
     rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
@@ -196,7 +197,7 @@ def noam(
     warmup_shape: Shape = "linear",
     total: Period = WHOLE_RUN,
 ) -> Plan:
-    """The original Transformer's schedule: `inverse_sqrt` with a peak of 1 / sqrt(d_model * warmup).
+    """The first Transformer's schedule: `inverse_sqrt`, peaking at 1 / sqrt(d_model * warmup).
 
     >>> round(noam(512, warmup=4000).peak, 10)
     0.0006987712

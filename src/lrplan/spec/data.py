@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core.calls import BUILDERS, FORMAT, MAX_DEPTH, MAX_PARTS, SIGNATURES, rebuild
+from lrplan.core.calls import (
+    BUILDERS,
+    FORMAT,
+    MAX_DEPTH,
+    MAX_PARTS,
+    SIGNATURES,
+    check_format,
+    rebuild,
+)
 from lrplan.core.errors import ScheduleError, quoted, unknown
 from lrplan.core.schedule import Schedule
 
@@ -16,13 +24,7 @@ def from_dict(data: Mapping[str, Any]) -> Schedule:
     >>> print(from_dict({"format": 1, "call": "cosine", "peak": 0.1, "total": 100}))
     cosine(0.1, total=100)
     """
-    if not isinstance(data, Mapping) or "format" not in data:
-        raise ScheduleError(f'expected a dict with a "format" from to_dict(), not {quoted(data)}.')
-    if type(data["format"]) is not int or data["format"] != FORMAT:
-        raise ScheduleError(
-            f"this schedule has format {quoted(data['format'])}, and this lrplan reads "
-            f"format {FORMAT}. Upgrade lrplan."
-        )
+    check_format("schedule", data, FORMAT)
     parts = 0
 
     def read(node: Any, depth: int) -> Schedule:

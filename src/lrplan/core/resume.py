@@ -1,0 +1,60 @@
+"""What every adapter decides: which facts to bind, and what to do when the plan has changed."""
+
+from __future__ import annotations
+
+from lrplan.core.compare import difference
+from lrplan.core.durations import Run
+from lrplan.core.errors import ScheduleError, unknown
+from lrplan.core.schedule import Part, Schedule, as_schedule
+
+WAYS_OUT = ("error", "extend", "new", "saved")
+
+
+def completed(schedule: Part, run: Run) -> Schedule:
+    """Bind a framework's facts where the schedule lacks them. What the user bound is kept."""
+    schedule = as_schedule(schedule)
+    if schedule.is_complete:
+        return schedule
+    facts = run._replace(**schedule.run.known())
+    # Those that it does not need are left out, so that they are free to change at a resume.
+    for name in ("steps_per_epoch", "tokens_per_step", "samples_per_step", "steps"):
+        fewer = facts._replace(**{name: getattr(schedule.run, name)})
+        if schedule.bind(**fewer.known()).is_complete:
+            facts = fewer
+    return schedule.bind(**facts.known())
+
+
+def check_on_change(on_change: str) -> str:
+    if on_change not in WAYS_OUT:
+        raise unknown("on_change", on_change, WAYS_OUT)
+    return on_change
+
+
+def reconcile(saved: Schedule, new: Schedule, taken: int, on_change: str, name: str) -> Schedule:
+    """The schedule to carry on with, after `taken` steps of `saved`."""
+    if on_change == "saved":
+        return saved
+    differs = difference(saved, new, taken)
+    if on_change == "new" or differs is None:
+        return new
+    if on_change == "extend":
+        if new.total is None:
+            raise ScheduleError(f'on_change="extend" needs a total, and {_short(new)} has none.')
+        return saved if new.total == saved.total else saved.extend(at=taken, total=new.total)
+    before, after = saved(taken), new(taken)
+    raise ScheduleError(
+        f"the {name} schedule differs from the checkpoint's on steps already taken, "
+        f"from step {differs.first:,}.\n"
+        f"  saved: {_short(saved)}\n"
+        f"  new:   {_short(new)}\n"
+        f"At step {taken:,} it would jump from {before:.4g} to {after:.4g}. Choose one:\n"
+        '  on_change="extend"  stretch the saved schedule to the new total, with no jump\n'
+        '  on_change="new"     take the new schedule, jump and all\n'
+        '  on_change="saved"   keep the saved schedule\n'
+        "To begin the new schedule from its own step 0, give start=0."
+    )
+
+
+def _short(schedule: Schedule) -> str:
+    text = str(schedule)
+    return text if len(text) <= 300 else text[:296] + " ..."
