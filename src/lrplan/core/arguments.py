@@ -31,6 +31,8 @@ Timescale = Length
 """A length above 0, which need not be whole steps."""
 Count = int | float | str
 """A whole number above 0, such as 4096 or "4M"."""
+Average = Count
+"""A count that need not be whole: 7 batches in twos make 3.5 updates an epoch."""
 Offset = int
 Lengths = Iterable[Length]
 Milestones = Iterable[Length]
@@ -114,7 +116,7 @@ def period(name: str, value: object) -> int | str:
 
 def timescale(name: str, value: object) -> Length:
     if isinstance(value, float) and value > 1 and value % 1 > 0:
-        return value
+        return float(value)
     return period(name, value)
 
 
@@ -123,6 +125,10 @@ def count(name: str, value: object) -> int:
     if isinstance(number, str):
         raise _bad(name, value, "a whole number")
     return number
+
+
+def average(name: str, value: object) -> float:
+    return positive(name, value) if isinstance(value, float) and value % 1 else count(name, value)
 
 
 def whole(name: str, value: object) -> int:
@@ -191,6 +197,7 @@ CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "Period": period,
     "Timescale": timescale,
     "Count": count,
+    "Average": average,
     "Offset": offset,
     "Lengths": lengths,
     "Milestones": milestones,

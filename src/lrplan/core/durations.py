@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lrplan.core.errors import MissingFact, ScheduleError, quoted
 
@@ -61,11 +61,11 @@ class Run(NamedTuple):
     """What is known of a training run."""
 
     steps: int | None = None
-    steps_per_epoch: int | None = None
+    steps_per_epoch: float | None = None
     tokens_per_step: int | None = None
     samples_per_step: int | None = None
 
-    def known(self) -> dict[str, int]:
+    def known(self) -> dict[str, Any]:
         return {name: fact for name, fact in zip(self._fields, self, strict=True) if fact}
 
     def count(self, length: Length, name: str) -> int:
@@ -78,8 +78,8 @@ class Run(NamedTuple):
         if fact is None:
             needed = "the length of the run" if unit == "%" else _FACTS[unit]
             raise MissingFact(_FACTS[unit], f"{name}={length} needs {needed}")
-        per_unit = (
-            Fraction(fact, 100) if unit == "%" else fact if unit == "ep" else Fraction(1, fact)
+        per_unit = Fraction(fact) ** (1 if unit in ("%", "ep") else -1) / (
+            100 if unit == "%" else 1
         )
         steps = round(amount * per_unit)
         if steps > MAX_STEPS:

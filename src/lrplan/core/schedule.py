@@ -10,7 +10,7 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, overload
 
 from lrplan.core import arguments, replan, transforms
-from lrplan.core.arguments import Count, Level, Offset, Period, Rate, Shape
+from lrplan.core.arguments import Average, Count, Level, Offset, Period, Rate, Shape
 from lrplan.core.calls import (
     BUILDERS,
     FORMAT,
@@ -219,7 +219,7 @@ class Schedule:
         self,
         *,
         steps: Count | None = None,
-        steps_per_epoch: Count | None = None,
+        steps_per_epoch: Average | None = None,
         tokens_per_step: Count | None = None,
         samples_per_step: Count | None = None,
     ) -> Schedule:
@@ -238,7 +238,7 @@ class Schedule:
         self,
         *,
         steps: Count | None = None,
-        steps_per_epoch: Count | None = None,
+        steps_per_epoch: Average | None = None,
         tokens_per_step: Count | None = None,
         samples_per_step: Count | None = None,
     ) -> Plan:

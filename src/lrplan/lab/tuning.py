@@ -25,7 +25,7 @@ def runs_each(trials: int) -> int:
 def tuned(
     named: Mapping[str, Schedule], runner: Runner, trials: int, first_seed: int
 ) -> dict[str, Schedule]:
-    """Judged on validation loss, and on other seeds than the comparison's, so no luck carries over."""
+    """Judged on validation loss and on seeds of its own, so that no luck carries over."""
     tried: dict[str, dict[float, float]] = {name: {} for name in named}
     for _ in range(trials):
         peaks = {name: _next_peak(named[name].peak, tried[name]) for name in named}

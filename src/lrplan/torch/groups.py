@@ -32,7 +32,7 @@ def _base(group: Group) -> float:
 
 
 def assign_scales(groups: Sequence[Group], given: Mapping[int, float], schedule: Schedule) -> None:
-    """Each group's ratio to the schedule: as given, as saved, or from the rate it was built with."""
+    """Each group's ratio to the schedule: as given, as saved, or from its first rate."""
     for index, scale in given.items():
         groups[index][SCALE] = scale * _own_scale(groups[index])
     new = [group for group in groups if SCALE not in group]

@@ -126,8 +126,8 @@ class Scheduler(LRScheduler):
             return self._clock + 1
         if (clock := arguments.whole("seen", seen)) < self._clock:
             raise ScheduleError(
-                f"seen={clock:,} is below the {self._clock:,} {self._count} already seen. It is the "
-                "total for the whole run: after a resume, count on from scheduler.seen."
+                f"seen={clock:,} is below the {self._clock:,} {self._count} already seen. It is "
+                "the total for the whole run: after a resume, count on from scheduler.seen."
             )
         return clock
 

@@ -82,8 +82,8 @@ class Updates:
         processes = torch.distributed.get_world_size() if distributed else 1
         if self.unseen > 1 or self.stalled > _IDLE_CALLS + processes or self.idle > _MICRO_BATCHES:
             raise ScheduleError(
-                f"scheduler.step() was called {self.idle:,} times in a row with no optimizer.step() "
-                "seen, so the schedule is standing still. If the updates bypass the optimizer's "
+                f"scheduler.step() was called {self.idle:,} times in a row with no update seen, "
+                "so the schedule is standing still. If the updates bypass the optimizer's "
                 'hooks, as a replayed CUDA graph does, build the Scheduler with count="calls". '
                 "To jump to a step, call scheduler.seek(step)."
             )

@@ -1,0 +1,66 @@
+"""lrplan for the transformers `Trainer`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from lrplan.core.durations import Run
+from lrplan.core.errors import ScheduleError
+from lrplan.core.extras import require
+from lrplan.core.schedule import Part
+
+require("torch", "transformers", "accelerate", extra="transformers")
+
+from transformers import Trainer, TrainerCallback  # noqa: E402
+from transformers.trainer_utils import has_length  # noqa: E402
+
+from lrplan.torch.framework import scheduler_for  # noqa: E402
+from lrplan.torch.scheduler import Scheduler  # noqa: E402
+
+TrainerT = TypeVar("TrainerT", bound=Trainer)
+
+
+def attach(trainer: TrainerT, schedule: Part | Sequence[Part], **options: Any) -> TrainerT:
+    """Make a trainer, of any subclass, follow `schedule`. Returns the trainer.
+
+    It takes the place of `learning_rate`, `lr_scheduler_type` and `warmup_steps`. Units such as
+    "1%" and "5ep" are taken from the trainer. `options` go to `torch.Scheduler`.
+    """
+    target: Any = trainer
+    if target.lr_scheduler is not None and not target._created_lr_scheduler:
+        raise ScheduleError("this trainer has a scheduler. Pass optimizers=(optimizer, None).")
+    if target.is_deepspeed_enabled:
+        raise ScheduleError("DeepSpeed runs a scheduler of its own, so lrplan cannot drive it.")
+
+    def create_scheduler(num_training_steps: int, optimizer: Any = None) -> Any:
+        if target.lr_scheduler is None:
+            # Each train() starts from 0; a checkpoint is loaded after this.
+            target.lr_scheduler = scheduler_for(
+                optimizer or target.optimizer,
+                schedule,
+                lambda: _run(target, num_training_steps),
+                {"start": 0, **options},
+            )
+            target._created_lr_scheduler = True  # so that the next train() asks again
+        return target.lr_scheduler
+
+    target.create_scheduler = create_scheduler
+    target.remove_callback(_CatchUp)
+    target.add_callback(_CatchUp)
+    return trainer
+
+
+def _run(trainer: Any, steps: int) -> Run:
+    batches = trainer.get_train_dataloader()
+    _, per_epoch, _, _, batch_size, *_ = trainer.set_initial_training_values(trainer.args, batches)
+    return Run(steps, per_epoch if has_length(batches) else None, None, batch_size)
+
+
+class _CatchUp(TrainerCallback):
+    """A checkpoint from `save_only_model` has the step, but no scheduler to restore."""
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        scheduler = kwargs["lr_scheduler"]
+        if isinstance(scheduler, Scheduler) and state.global_step and not scheduler.seen:
+            scheduler.seek(state.global_step)
