@@ -15,8 +15,8 @@ import numpy as np
 
 from lrplan.forecast.profile import Floats, Profile, Steps
 
-BLOCKS = 48
-FIRST_BLOCK = 8
+BLOCKS = 64
+FIRST_BLOCK = 2
 TINY = 1e-12
 
 
@@ -56,16 +56,20 @@ class Units(NamedTuple):
 class History:
     """What each of some steps looks back on, in blocks that grow geometrically with their age.
 
-    Blocks make the sum over the past cost the same at step 1,000 and at step 1,000,000.
+    Age is the sum of the rates since. Blocks make the sum over the past cost the same at step
+    1,000 and at step 1,000,000.
     """
 
     def __init__(self, profile: Profile, steps: Steps, units: Units) -> None:
         self.profile, self.steps, self.units = profile, steps, units
         self.rates = np.maximum(profile.rates / units.rate, TINY)
         self.widths = np.diff(profile.edges) / units.steps
-        now = steps[:, None]
+        cells = np.arange(len(profile.edges))
+        clock = np.append(0, np.cumsum(self.rates * np.diff(profile.edges)))
+        now = np.interp(steps, profile.edges, clock)[:, None]
         ages = FIRST_BLOCK * np.expm1(np.linspace(0, 1, BLOCKS + 1) * np.log1p(now / FIRST_BLOCK))
-        place = np.interp(now - ages, profile.edges, np.arange(len(profile.edges)))
+        place = np.interp(now - ages, clock, cells)
+        place[:, 0] = np.interp(steps, profile.edges, cells)  # the clock stands still at rate 0
         self._cell = np.minimum(place.astype(np.int64), len(self.rates) - 1)
         self._unspent = 1 - (place - self._cell)
 

@@ -18,15 +18,18 @@ MAX_RUNS = 60
 MAX_POINTS = 720
 """Of all runs together, after averaging. The work grows with its cube."""
 LEAST_JITTER = 0.0005
-SIZE_SPREAD = 0.5
-"""The prior standard deviation of the logarithm of each of the `Sizes`."""
 
 
 class Sizes(NamedTuple):
-    """How much more than usual these runs stray, in the two ways that `scatter` describes."""
+    """How much more than usual these runs stray, in the ways that `scatter` describes."""
 
     misfit: float = 1.0
-    luck: float = 1.0
+    drift: float = 1.0
+    offset: float = 1.0
+
+    def luck(self, drift: Floats) -> Floats:
+        """The covariance within one run, given the usual covariance of its drift."""
+        return self.drift**2 * drift + (self.offset * scatter.OFFSET) ** 2
 
 
 def units_of(curves: tuple[Curve, ...]) -> Units:
@@ -59,12 +62,13 @@ class Evidence:
         ) / units.loss
         run = np.repeat(np.arange(len(curves)), [len(curve.steps) for curve in curves])
         self._misfit = scatter.misfit(column(places), places)
-        self._luck = scatter.luck(column(places), places) * (run[:, None] == run)
+        self._drift = scatter.drift(column(places), places)
+        self._same_run = run[:, None] == run
         jitter = np.hstack([curve.variances for curve in curves]) / units.loss**2
         self._jitter = np.diag(jitter + LEAST_JITTER**2)
 
     def covariance(self, sizes: Sizes) -> Floats:
-        strays: Floats = sizes.misfit**2 * self._misfit + sizes.luck**2 * self._luck
+        strays: Floats = sizes.misfit**2 * self._misfit + sizes.luck(self._drift) * self._same_run
         return strays + self._jitter
 
     def whitener(self, sizes: Sizes) -> Floats:
@@ -75,7 +79,8 @@ class Evidence:
 
     def errors(self, parameters: Floats) -> Floats:
         fitted = [formula.loss(parameters[None], history)[0] for history in self.histories]
-        return self.losses - np.hstack(fitted)
+        errors: Floats = self.losses - np.hstack(fitted)
+        return errors
 
     def slopes(self, parameters: Floats) -> Floats:
         return np.vstack([formula.loss_and_slopes(parameters, h)[1] for h in self.histories])
@@ -102,12 +107,12 @@ class Evidence:
         def surprise(logs: Floats) -> float:
             root = cholesky(self.covariance(Sizes(*np.exp(logs))) + from_parameters, lower=True)
             white = solve_triangular(root, errors, lower=True)
-            prior = logs / SIZE_SPREAD
-            return float(np.log(root.diagonal()).sum() + (white @ white + prior @ prior) / 2)
+            # The last term is a Pareto prior: larger sizes are less likely, but not ruled out.
+            return float(np.log(root.diagonal()).sum() + white @ white / 2 + logs.sum())
 
         # Never below the usual: a close fit to these runs says little of runs unlike them.
         found = minimize(
-            surprise, np.zeros(2), bounds=[(0, 6)] * 2, tol=1e-4, options={"eps": 1e-4}
+            surprise, np.zeros(3), bounds=[(0, 6)] * 3, tol=1e-4, options={"eps": 1e-4}
         )
         return Sizes(*np.exp(found.x).tolist())
 
@@ -157,7 +162,7 @@ class Posterior:
             means.append(mean)
             variances.append(
                 self.sizes.misfit**2 * scatter.misfit(places, places)
-                + self.sizes.luck**2 * scatter.luck(places, places)
+                + self.sizes.luck(scatter.drift(places, places))
                 + (loose**2).sum(axis=1)
                 - (explained**2).sum(axis=1)
             )
@@ -178,7 +183,7 @@ class Posterior:
         mean, places, explained, loose = self._moments(ends)
         covariance = (
             self.sizes.misfit**2 * scatter.misfit(column(places), places)
-            + self.sizes.luck**2 * np.diag(scatter.luck(places, places))
+            + np.diag(self.sizes.luck(scatter.drift(places, places)))
             + loose @ loose.T
             - explained @ explained.T
         )

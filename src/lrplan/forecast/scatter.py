@@ -19,9 +19,11 @@ SHAPE = 0.003
 PEAK = 0.01
 WARMUP = 0.02
 HORIZON = 0.008
-# ... and of the difference between two runs of one schedule.
+# ... and of one run's luck: a part that wanders, and a part that lasts.
 DRIFT = 0.0015
 OFFSET = 0.0015
+RISE = 0.005
+"""More of the lasting part, where the rate rises again: one restart says little of another."""
 
 
 class Places(NamedTuple):
@@ -33,6 +35,7 @@ class Places(NamedTuple):
     peak: Floats
     warmup: Floats
     time: Floats
+    rises: Floats
 
 
 def places_of(histories: list[History]) -> Places:
@@ -50,6 +53,7 @@ def _coordinates(history: History) -> Floats:
             np.log(peak),
             np.log(history.profile.warmup + 10),
             np.log(time),
+            history.profile.rises,
         )
     )
 
@@ -78,7 +82,7 @@ def misfit(a: Places, b: Places) -> Floats:
 
     The arguments broadcast: see `column` for every pair, or pass one twice for the variances.
     """
-    progress, heat, mean_rate, peak, warmup, _ = (
+    progress, heat, mean_rate, peak, warmup, *_ = (
         np.square(x - y) for x, y in zip(a, b, strict=True)
     )
     peak = peak / 1.5**2
@@ -93,11 +97,10 @@ def misfit(a: Places, b: Places) -> Floats:
     return covariance
 
 
-def luck(a: Places, b: Places) -> Floats:
-    """The covariance, within one run, of what a rerun would do differently."""
-    drift = DRIFT**2 * _earliness(a) * _earliness(b) * np.exp(-np.abs(a.time - b.time) / 0.4)
-    covariance: Floats = drift + OFFSET**2
-    return covariance
+def drift(a: Places, b: Places) -> Floats:
+    """The covariance, within one run, of its wandering about what a rerun would do."""
+    wander: Floats = np.exp(-np.abs(a.time - b.time) / 0.4)
+    return DRIFT**2 * _earliness(a) * _earliness(b) * wander + RISE**2 * a.rises * b.rises
 
 
 def column(places: Places) -> Places:
