@@ -16,3 +16,17 @@ def import_part(name):
         if parent not in sys.modules:
             sys.modules[parent] = importlib.util.module_from_spec(importlib.util.find_spec(parent))
     return importlib.import_module(name)
+
+
+def import_deepspeed_schedules():
+    """DeepSpeed's schedulers. Of the rest of the package they need only its logger."""
+    logger = import_part("deepspeed.utils.logging").logger
+    logger.setLevel("ERROR")
+    sys.modules["deepspeed.utils"].logger = logger
+    return import_part("deepspeed.runtime.lr_schedules")
+
+
+def import_megatron(name):
+    """A module of megatron.core. Its `utils` would load GPU kernels, for one logging function."""
+    sys.modules.setdefault("megatron.core.utils", import_part("megatron.core._rank_utils"))
+    return import_part(f"megatron.core.{name}")

@@ -7,7 +7,9 @@ A shape measures from the ramp's low end. That keeps tiny rates accurate in floa
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lrplan.core.errors import ScheduleError, quoted, unknown
@@ -87,15 +89,46 @@ def _own(xp: Maths, span: Span, ahead: OwnShape, last: Any) -> Formula:
 
 PLAIN = {"linear": _linear, "cosine": _cosine, "sqrt": _sqrt, "log": _log}
 """The shapes that need nothing but a `Span`, so one formula can serve many ramps."""
-BUILT_IN = (*PLAIN, "geometric")
+PROFILES: dict[str, Callable[[Any, Maths], Any]] = {
+    "cosine": lambda x, xp: xp.sin(math.pi / 2 * (1 - x)) ** 2,
+    "sqrt": lambda x, xp: 1 - xp.sqrt(x),
+    "exponential": lambda x, xp: 2 * xp.exp(-math.log(2) * x) - 1,
+    "tanh": lambda x, xp: (1 - xp.tanh(10 * x - 7)) / 2,
+}
+"""Falling curves over `x` from 0 to 1. "cosine[0.25:1]" is the last three quarters of one."""
+BUILT_IN = (*PLAIN, "geometric", "exponential", "tanh")
+_PART = r"(\w+)(?:\[(\d+\.?\d*(?:e-\d+)?):(\d+\.?\d*(?:e-\d+)?)\])?"
 _registered: dict[str, OwnShape] = {}
+
+
+@lru_cache(maxsize=1024)
+def _part(text: str) -> OwnShape | None:
+    """A stretch of a profile, scaled to make the whole move. None if `text` names no such thing."""
+    match = re.fullmatch(_PART, text, re.ASCII) if len(text) <= 100 else None
+    if match is None or match[1] not in PROFILES:
+        return None
+    profile, begin, end = PROFILES[match[1]], float(match[2] or 0), float(match[3] or 1)
+    furthest = 1 if match[1] == "cosine" else 100  # a cosine turns there
+    if max(begin, end) > furthest or profile(begin, SCALAR) == profile(end, SCALAR):
+        raise ScheduleError(
+            f"shape {quoted(text)} needs two different places between 0 and {furthest}."
+        )
+    foot = profile(end, SCALAR)
+    height = profile(begin, SCALAR) - foot
+
+    def ahead(done: Any, left: Any, xp: Maths) -> Any:
+        share = (profile(begin * left + end * done, xp) - foot) / height
+        return xp.minimum(xp.maximum(share, 0.0), 1.0)
+
+    return ahead
 
 
 def formula(shape: ShapeLike, xp: Maths, span: Span, last: float) -> Formula:
     if shape == "geometric":
         return _geometric(xp, span, last)
     if isinstance(shape, str):
-        return PLAIN[shape](xp, span)
+        ahead = None if shape in PLAIN else _part(shape)
+        return _own(xp, span, ahead, last) if ahead else PLAIN[shape](xp, span)
     return _own(xp, span, shape, last) if callable(shape) else _power(xp, span, shape)
 
 
@@ -127,7 +160,7 @@ def shape(ahead: OwnShape) -> OwnShape:
 
 def check_shape(name: str, value: str | OwnShape) -> ShapeLike:
     if isinstance(value, str):
-        if value not in BUILT_IN and value not in _registered:
+        if value not in BUILT_IN and value not in _registered and not _part(value):
             raise unknown(name, value, [*BUILT_IN, *_registered])
         return _registered.get(value, value)
     if getattr(value, "__name__", None) not in _registered:

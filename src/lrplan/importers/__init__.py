@@ -1,29 +1,155 @@
-"""Schedules from files."""
+"""Schedules from files: lrplan's own forms, and the configs of other tools.
+
+Each format has a module that says what curve its settings describe, quirks included.
+`arcs` turns that into the shortest exact schedule.
+"""
 
 from __future__ import annotations
 
-import json
 import os
+import re
+import shlex
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lrplan.core.errors import ScheduleError
+from lrplan.core.durations import Run
+from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
+from lrplan.importers import deepspeed, document, keras, megatron, timm, transformers
+from lrplan.importers.facts import FLAGS, Facts, Missing
+from lrplan.importers.settings import Settings
 from lrplan.spec.data import from_dict
 from lrplan.spec.text import parse
 
+__all__ = ["ImportNote", "load", "read"]
 
-def read(path: str | os.PathLike[str], **facts: Any) -> tuple[Schedule, list[str]]:
-    """The schedule in a file, and notes on what is surprising about it."""
-    content = Path(path).read_bytes()
-    try:
-        text = content.decode(json.detect_encoding(content))
-        schedule = from_dict(json.loads(text)) if text.lstrip().startswith("{") else parse(text)
-    except (ValueError, RecursionError) as error:
-        raise ScheduleError(f"{os.fspath(path)}: {error}") from None
-    return schedule.bind(**facts), []
+_TEXT_FORM = re.compile(r"(?:\s|#.*\n)*(?:\(|[-+.\d][\d.eE+-]* *\* *){0,60}[\w.]+\((?!\))")
+_FORMATS = (
+    "transformers training arguments, timm's args.yaml, a DeepSpeed config, a Megatron-LM script, "
+    "a Keras schedule, or lrplan's own text or JSON"
+)
+
+
+class ImportNote(UserWarning):
+    """Something surprising about an imported schedule."""
 
 
 def load(path: str | os.PathLike[str], **facts: Any) -> Schedule:
-    """The schedule in a file."""
-    return read(path, **facts)[0]
+    """The schedule in a file. Anything surprising about it is a warning, an `ImportNote`.
+
+    The facts fill in what the file leaves open: `steps`, `steps_per_epoch`, `tokens_per_step`,
+    `samples_per_step`, `world_size`, `learning_rate`, `warmup_steps` and `variables`.
+    """
+    schedule, notes = _read(path, facts)
+    for note in notes:
+        warnings.warn(note, ImportNote, stacklevel=2)
+    return schedule
+
+
+def read(path: str | os.PathLike[str], **facts: Any) -> tuple[Schedule, list[str]]:
+    """`load` for commands: it returns the notes, and asks for facts by their flags."""
+    try:
+        return _read(path, facts)
+    except Missing as error:
+        if set(error.facts) <= set(Run._fields):
+            raise
+        given = [
+            FLAGS[name].replace(" N", f" {facts[name]}") for name in Run._fields if facts.get(name)
+        ]
+        flags = " ".join([*given, *(FLAGS[fact] for fact in error.facts)])
+        raise ScheduleError(
+            f"{error.reason}. Add what is missing to this command. Every other command takes "
+            f"what it prints.\n  lrplan import {shlex.quote(os.fspath(path))} {flags}"
+        ) from None
+
+
+def _read(path: str | os.PathLike[str], given: dict[str, Any]) -> tuple[Schedule, list[str]]:
+    if not isinstance(path, str | os.PathLike):
+        raise ScheduleError(f"expected a file's path, not {quoted(path)}.")
+    facts = Facts(given)
+    try:
+        schedule = _convert(Path(path), facts)
+    except Missing as error:
+        raise Missing(f"{path}: {error.reason}", *error.facts) from None
+    except ScheduleError as error:
+        raise ScheduleError(f"{path}: {error}") from None
+    except ArithmeticError:
+        raise ScheduleError(
+            f"{path}: its numbers are too large or too small to work with."
+        ) from None
+    except OSError as error:
+        raise ScheduleError(f"{path}: {error.strerror or error}.") from None
+    facts.note_unused()
+    return schedule, facts.notes
+
+
+def _convert(path: Path, facts: Facts) -> Schedule:
+    text = document.read_text(path)
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    if _TEXT_FORM.match(text[:100_000]):
+        return _own(parse(text), facts)
+    if not is_yaml and re.match(r'\s*(\{\s*["}\'/]|\[\s*[\[{\]"\d])', text):
+        data = document.from_json(text)
+    elif not is_yaml and megatron.SIGN.search(text):
+        document.check_size(len(text), document.MAX_TEXT, "a script")
+        return megatron.convert(text, facts)
+    elif text.startswith("#!") or path.suffix.lower() in (".sh", ".py", ".csv", ".toml"):
+        data = None
+    else:
+        data = document.from_yaml(text)
+    if isinstance(data, dict) and {"format", "call"} <= data.keys():
+        return _own(from_dict(data), facts)
+    if isinstance(data, dict) and isinstance(data.get("schedule"), dict):  # from --json
+        if {"format", "call"} <= data["schedule"].keys():
+            return _own(from_dict(data["schedule"]), facts)
+    return _foreign(data, facts, path.resolve().parent)
+
+
+def _own(schedule: Schedule, facts: Facts) -> Schedule:
+    for name, fact in schedule.run.known().items():
+        if facts.given.get(name, fact) != fact:
+            facts.note(f"{name}={facts.given[name]:,} replaces the file's {fact:,}.")
+    schedule = schedule.bind(**facts.run.known())
+    facts.stop(schedule.total)
+    return schedule
+
+
+def _foreign(data: Any, facts: Facts, folder: Path) -> Schedule:
+    sections = list(_sections(data, 0))
+    if sections and "log_history" in sections[0].names:
+        raise ScheduleError("it is a log. 'lrplan identify' recovers the schedule from one.")
+    for config in sections:
+        for module in (keras, deepspeed, timm, transformers):
+            if not module.recognises(config):
+                continue
+            if config is not sections[0] and module is not keras:
+                _check_alone(config, sections)
+            if module is transformers:
+                return transformers.convert(config, facts, folder)
+            schedule: Schedule = module.convert(config, facts)
+            return schedule
+    raise ScheduleError(f"it holds no schedule that lrplan knows. Give {_FORMATS}.")
+
+
+def _sections(data: Any, depth: int) -> Iterator[Settings]:
+    """The file's top level, then the mappings within it, where other tools keep these settings."""
+    if isinstance(data, dict) and depth < 3:
+        config = Settings(document.unwrapped(data))
+        yield config
+        for value in config.values.values():
+            yield from _sections(value, depth + 1)
+
+
+def _check_alone(config: Settings, sections: list[Settings]) -> None:
+    """A section is read only if the rest of the file has nothing to say about the rate."""
+    inside = [value for value in config.values.values() if isinstance(value, dict)]
+    own = [config.values, *(inner.values for value in inside for inner in _sections(value, 0))]
+    for section in sections:
+        for name in section.values if section.values not in own else ():
+            if name == "learning_rate" or transformers.SCHEDULING.search(name):
+                raise ScheduleError(
+                    f"{quoted(name)} is set outside the section that holds the schedule, so it is "
+                    "unclear which settings count. Give a file with that section alone."
+                )

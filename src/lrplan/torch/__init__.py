@@ -4,6 +4,7 @@ from lrplan.core.extras import require
 
 require("torch", extra="torch")
 
+from lrplan.torch.convert import from_scheduler  # noqa: E402
 from lrplan.torch.scheduler import Scheduler  # noqa: E402
 
-__all__ = ["Scheduler"]
+__all__ = ["Scheduler", "from_scheduler"]

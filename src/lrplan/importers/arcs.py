@@ -1,0 +1,283 @@
+"""From another tool's curve, described piece by piece, to the shortest exact schedule.
+
+Other tools put the ends of a phase between steps, or let one phase hide the start of the next.
+An importer only says where each piece lies. `draw` finds the call that a person would write.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from lrplan.core.errors import ScheduleError
+from lrplan.core.maths import SCALAR
+from lrplan.core.schedule import Schedule
+from lrplan.core.shapes import PROFILES
+from lrplan.families.annealed import cosine, linear, one_cycle, polynomial, wsd
+from lrplan.families.endless import constant, inverse_time
+from lrplan.families.phases import chain, hold, interpolate, ramp
+from lrplan.importers.facts import Missing
+
+MAX_PIECES = 20_000
+MAX_TABLE = 2_000_000
+
+
+class Arc(NamedTuple):
+    """A move from `first` at step `begin` to `last` at step `end`, flat on either side."""
+
+    start: int  # where it takes over from the piece before
+    first: float
+    last: float
+    begin: float
+    end: float
+    shape: str | float
+
+    @property
+    def whole(self) -> bool:
+        return self.begin % 1 == self.end % 1 == 0
+
+    def share(self, step: float) -> float:
+        return min(max((step - self.begin) / (self.end - self.begin), 0.0), 1.0)
+
+    def rate(self, step: float) -> float:
+        done = self.share(step)
+        if isinstance(self.shape, str) and self.shape != "linear":
+            profile = PROFILES[self.shape]
+            foot = profile(1, SCALAR)
+            ahead = (profile(done, SCALAR) - foot) / (profile(0, SCALAR) - foot)
+        else:
+            ahead = (1 - done) ** (1 if self.shape == "linear" else float(self.shape))
+        return float(self.first * ahead + self.last * (1 - ahead))
+
+
+class Excerpt(NamedTuple):
+    """A schedule whose clock reads 0 at step `start`."""
+
+    start: int
+    schedule: Schedule
+
+
+class Table(NamedTuple):
+    """The last resort: the rate of each step, for a `setting` that no shape reproduces."""
+
+    start: int
+    rate: Callable[[int], float]
+    setting: str
+
+
+Piece = Arc | Excerpt | Table
+
+
+def tidy(number: float) -> float:
+    """Without the dust of float arithmetic: 3e-4 * 0.1 is 3e-5."""
+    return float(f"{number:.13g}")
+
+
+def snap(step: float) -> float:
+    """A place that is a whole step but for a rounding error, as that step."""
+    return round(step) if math.isclose(step, round(step), rel_tol=1e-14) else step
+
+
+def arc(
+    first: float,
+    last: float,
+    begin: float,
+    end: float,
+    shape: str | float = "linear",
+    not_before: float = 0,
+) -> Arc:
+    begin, end = snap(begin), snap(end)
+    start = math.ceil(max(begin, snap(not_before), 0))
+    if end <= begin or tidy(first) == tidy(last):
+        return flat(last, start)
+    return Arc(start, tidy(first), tidy(last), begin, end, "linear" if shape == 1 else shape)
+
+
+def flat(rate: float, start: float = 0) -> Arc:
+    step = math.ceil(max(snap(start), 0))
+    return Arc(step, tidy(rate), tidy(rate), step, step, "linear")
+
+
+def power_law(first: float, timescale: float, power: float) -> Schedule:
+    """`first / (1 + t / timescale) ** power`, even for a timescale below one step."""
+    if timescale < 1:
+        second = first / (1 + 1 / timescale) ** power
+        return chain(hold(tidy(first), over=1), power_law(second, timescale + 1, power))
+    return inverse_time(tidy(first), timescale=tidy(timescale), power=power)
+
+
+def draw(pieces: Iterable[Piece], total: int | None, every: int = 1) -> Schedule:
+    """The pieces, in the order of their starts, over a run that changes its rate `every` steps.
+
+    With no `total`, the schedule ends where its last piece does.
+    """
+    shown: list[Piece] = []
+    in_run = takewhile(lambda piece: total is None or piece.start < total, pieces)
+    for count, piece in enumerate(in_run):
+        if count == MAX_PIECES:
+            raise ScheduleError(f"the run has more than the limit of {MAX_PIECES:,} phases.")
+        while shown and shown[-1].start >= piece.start:
+            shown.pop()
+        if not (shown and _carries_on(shown[-1], piece)):
+            shown.append(piece)
+    if shown[0].start and isinstance(shown[0], Arc):
+        shown[0] = shown[0]._replace(start=0)
+    schedule = _family(shown, total) or _chained(shown, total, every)
+    return fit(schedule, total, every)
+
+
+def fit(schedule: Schedule, total: int | None, every: int = 1) -> Schedule:
+    if every > 1 and (len(schedule.curve.marks) > 1 or schedule.curve.marks[0][1] != "hold"):
+        schedule = schedule.stairs(every)
+    return schedule if total is None or schedule.total == total else schedule.until(total)
+
+
+def warmed(
+    family: Callable[..., Schedule],
+    peak: float,
+    steps: int,
+    start: float,
+    total: int | None,
+    **settings: Any,
+) -> Schedule:
+    """An endless family after a straight warmup from `start`, even one too long or too high."""
+    peak, start = tidy(peak), tidy(start)
+    if steps and start > peak:
+        rest = family(peak, warmup=steps, **settings).shift(steps)
+        return fit(chain(ramp(start, peak, over=steps), rest), total)
+    if steps:
+        settings.update(warmup=steps, warmup_from=start)
+    if total is not None and total >= steps:
+        settings.update(total=total)
+    return fit(family(peak, **settings), total)
+
+
+def _carries_on(before: Piece, piece: Piece) -> bool:
+    """Whether `piece` only holds the rate that `before` has already reached."""
+    return (
+        isinstance(before, Arc)
+        and isinstance(piece, Arc)
+        and before.last == piece.first == piece.last
+        and before.end <= piece.start
+    )
+
+
+def _family(pieces: Sequence[Piece], total: int | None) -> Schedule | None:
+    """One family's call, if the pieces are at most a rise and then a fall from the same peak."""
+    arcs = [p for p in pieces if isinstance(p, Arc) and p.whole and p.start <= max(p.begin, 0)]
+    if len(arcs) != len(pieces) or len(arcs) > 2:
+        return None
+    head, fall = arcs[0], arcs[-1]
+    rises = head.first < head.last
+    if rises and not isinstance(head.shape, str):
+        return None
+    joined = head.first <= head.last == fall.first > fall.last and head.end <= fall.begin
+    if len(arcs) == 2 and not joined:
+        return None
+    wait = int(head.begin) if rises else min(int(fall.begin), 0)
+    peak, rise = max(head.first, head.last), int(head.end - head.begin) if rises else 0
+    named: dict[str, Any] = {}
+    if rises:
+        named.update(warmup=rise, warmup_from=head.first, warmup_shape=head.shape)
+    if fall.first <= fall.last:
+        if total is not None and total - wait >= max(rise, 1):
+            named.update(total=total - wait)
+        schedule = constant(peak, **named)
+    else:
+        length, decay = int(fall.end) - wait, int(fall.end - fall.begin)
+        ending: dict[str, Any] = {"end": fall.last, "total": length}
+        if rise + decay < length or fall.shape not in ("cosine", "linear"):
+            if rise + decay == length and not isinstance(fall.shape, str):
+                schedule = polynomial(peak, power=fall.shape, **named, **ending)
+            else:
+                schedule = wsd(peak, decay=decay, shape=fall.shape, **named, **ending)
+        elif head.first and head.shape == fall.shape and 10 * rise >= length:
+            schedule = one_cycle(peak, rise=rise, start=head.first, shape=fall.shape, **ending)
+        else:
+            schedule = (cosine if fall.shape == "cosine" else linear)(peak, **named, **ending)
+    return schedule.shift(-wait) if wait else schedule
+
+
+def _chained(pieces: Sequence[Piece], total: int | None, every: int) -> Schedule:
+    parts: list[Schedule] = []
+    stops = [*(piece.start for piece in pieces[1:]), total]
+    for piece, stop in zip(pieces, stops, strict=True):
+        if isinstance(piece, Arc):
+            parts += _legs(piece, stop, every)
+        elif isinstance(piece, Excerpt):
+            parts.append(fit(piece.schedule, stop and stop - piece.start))
+        elif stop is None:
+            raise Missing(
+                f"with this {piece.setting}, the curve is worked out step by step", "steps"
+            )
+        else:
+            parts.append(tabulate(piece, stop, every))
+    return parts[0] if len(parts) == 1 else chain(*parts)
+
+
+def _legs(arc: Arc, stop: int | None, every: int) -> list[Schedule]:
+    """The steps of an arc from its start up to `stop`."""
+    if arc.first == arc.last:
+        return [hold(arc.last, over=stop and stop - arc.start)]
+    stop = stop or max(math.ceil(arc.end), arc.start + 1)
+    low = min(max(arc.start, math.ceil(arc.begin)), stop)
+    high = max(min(stop, math.ceil(arc.end)), low)
+    legs = [hold(arc.first, over=low - arc.start)] if low > arc.start else []
+    if high > low:
+        legs += _moving(arc, low, high, every)
+    return [*legs, hold(arc.last, over=stop - high)] if stop > high else legs
+
+
+def _moving(arc: Arc, low: int, high: int, every: int) -> list[Schedule]:
+    powered = not isinstance(arc.shape, str)
+    if powered and (arc.first < arc.last or not arc.whole):
+        return [tabulate(Table(low, arc.rate, "power"), high, every)]
+    if arc.whole and arc.shape != "linear":
+        whole = ramp(arc.first, arc.last, over=int(arc.end - arc.begin), shape=arc.shape)
+        return [fit(whole.shift(low - int(arc.begin)) if low > arc.begin else whole, high - low)]
+    # A ramp aims at the step after its last. If the arc ends before that one, it stops a step early.
+    aim = min(high, math.floor(arc.end))
+    first, last = tidy(arc.rate(low)), tidy(arc.rate(aim))
+    legs = []
+    if aim > low:
+        part = f"{arc.shape}[{arc.share(low):.13g}:{arc.share(aim):.13g}]"
+        straight = (
+            arc.shape == "linear" or aim == low + 1 or math.isclose(first, last, rel_tol=1e-11)
+        )
+        legs.append(ramp(first, last, over=aim - low, shape="linear" if straight else part))
+    return [*legs, hold(last, over=1)] if aim < high else legs
+
+
+def tabulate(table: Table, stop: int, every: int = 1) -> Schedule:
+    """Straight lines through the rate of every step that is used, less the points on a line."""
+    import numpy as np
+
+    first = -(-table.start // every) * every
+    if (stop - first) // every > MAX_TABLE:
+        raise ScheduleError(
+            f"with this {table.setting}, the curve is worked out step by step, "
+            f"and the limit for that is {MAX_TABLE:,} steps."
+        )
+    steps = [*([table.start] if first > table.start else []), *range(first, stop, every)]
+    rates = np.array([table.rate(step) for step in steps], dtype=float)
+    steps, rates = [*steps, stop], np.append(rates, rates[-1])
+    at, dust = np.array(steps) - table.start, 1e-12 * rates.max()
+    bends = np.abs(np.diff(np.diff(rates) / np.diff(at))) > dust / every
+    kept = np.concatenate([[True], bends, [True]])
+    if np.abs(np.interp(at, at[kept], rates[kept]) - rates).max() > 10 * dust:
+        kept[:] = True
+    return interpolate(at[kept], list(map(tidy, rates[kept].tolist())))
+
+
+def half_waves(
+    peak: float, floor: float, begin: float, length: float, cycles: float, not_before: int
+) -> Iterable[Arc]:
+    """A cosine that makes `cycles` full waves in `length` steps."""
+    if cycles == 0:
+        yield flat(peak, max(begin, not_before))
+    for index in range(math.ceil(min(2 * cycles, MAX_PIECES + 1))):
+        ends = [begin + length * i / (2 * cycles) for i in (index, index + 1)]
+        first, last = (floor, peak) if index % 2 else (peak, floor)
+        yield arc(first, last, ends[0], ends[1], "cosine", not_before)

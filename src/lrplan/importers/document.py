@@ -1,0 +1,126 @@
+"""From a file to text, and from text to plain data, within limits."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from lrplan.core.errors import ScheduleError
+from lrplan.core.extras import require
+
+MAX_BYTES = 200_000_000  # lrplan's own forms, which may hold millions of points
+MAX_JSON = 10_000_000
+MAX_TEXT = 1_000_000  # YAML and scripts
+MAX_DEPTH = 100
+MAX_YAML_VALUES = 200_000
+
+_PICKLES = (".bin", ".pt", ".pth", ".pkl", ".pickle", ".ckpt")
+
+
+def read_text(path: Path) -> str:
+    if path.is_dir():
+        raise ScheduleError("it is a folder. Give the config file or the launch script in it.")
+    if path.suffix.lower() == ".keras":
+        return _keras_config(path)
+    with path.open("rb") as file:
+        head = file.read(4096)
+        if path.suffix.lower() in _PICKLES or head.startswith(b"\x80") or b"data.pkl" in head[:200]:
+            raise ScheduleError(
+                "it is a pickle, which could run code, so it is never opened. Give the JSON or "
+                "YAML that the run was started from, or save trainer.args.to_json_string(). "
+                "'lrplan identify' recovers the schedule from trainer_state.json."
+            )
+        check_size(path.stat().st_size, MAX_BYTES, "a file")
+        content = head + file.read(MAX_BYTES)  # a pipe has no size to ask for
+    check_size(len(content), MAX_BYTES, "a file")
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if "\0" in text:
+        raise ScheduleError("it is binary or compressed. Give a JSON, YAML or text file.")
+    if text.isspace() or not text:
+        raise ScheduleError("it is empty.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _keras_config(path: Path) -> str:
+    import zipfile
+    import zlib
+
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive, archive.open("config.json") as config:
+                content = config.read(MAX_JSON + 1)
+        except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, ValueError):
+            raise ScheduleError("it is not a Keras model with a config.json inside.") from None
+    check_size(len(content), MAX_JSON, "a model's config")
+    return content.decode(errors="replace")
+
+
+def check_size(size: int, limit: int, kind: str) -> None:
+    if size > limit:
+        raise ScheduleError(
+            f"{kind} may be {limit // 10**6} MB at most. Keep only the schedule's settings."
+        )
+
+
+def from_json(text: str) -> Any:
+    if '"call"' not in text[:1000]:
+        check_size(len(text), MAX_JSON, "a JSON config")
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ScheduleError("it nests too deep for a JSON config.") from None
+    except ValueError as error:
+        raise ScheduleError(f"it is not valid JSON: {error}.") from None
+
+
+def from_yaml(text: str) -> Any:
+    """Lists, dicts and text. Tags are ignored, so nothing is ever constructed."""
+    check_size(len(text), MAX_TEXT, "a YAML file")
+    require("yaml", extra="tools")
+    import yaml
+
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+    try:
+        _check_yaml(yaml.parse(text, loader))
+        return yaml.load(text, loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or getattr(error, "reason", "")
+        line = f" on line {mark.line + 1}" if mark else ""
+        raise ScheduleError(f"it is not valid YAML: {problem}{line}.") from None
+
+
+def _check_yaml(events: Any) -> None:
+    """Refuse deep nesting and runaway aliases before anything is built."""
+    import yaml
+
+    values = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in events:
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+        values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > MAX_DEPTH or values > MAX_YAML_VALUES:
+            raise ScheduleError(
+                f"a YAML file may nest {MAX_DEPTH} deep and hold {MAX_YAML_VALUES:,} values, "
+                "with each alias counted in full."
+            )
+
+
+def unwrapped(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    """With YAML's merge key applied, and without the {"value": ...} of Weights & Biases."""
+    bases = mapping.get("<<", [])
+    merged: dict[Any, Any] = {}
+    for base in reversed(bases) if isinstance(bases, list) else [bases]:
+        if isinstance(base, dict):
+            merged.update(unwrapped(base))
+    for name, value in mapping.items():
+        wrapped = isinstance(value, dict) and value.keys() - {"desc"} == {"value"}
+        if name != "<<":
+            merged[name] = value["value"] if wrapped else value
+    return merged

@@ -1,0 +1,163 @@
+"""A serialised Keras schedule: on its own, or inside an optimizer or a compiled model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import count, pairwise
+from typing import Any
+
+from lrplan.core.errors import ScheduleError, quoted
+from lrplan.core.schedule import Schedule
+from lrplan.families.cycles import restarts
+from lrplan.families.endless import constant, exponential, multistep, step_decay
+from lrplan.importers.arcs import Arc, arc, draw, fit, flat, power_law, snap, tidy, warmed
+from lrplan.importers.facts import Facts
+from lrplan.importers.settings import Settings, cannot_reproduce
+
+_DECAYING = ("initial_learning_rate", "decay_steps")
+_SETTINGS = {
+    "CosineDecay": (*_DECAYING, "alpha", "warmup_target", "warmup_steps"),
+    "CosineDecayRestarts": (
+        "initial_learning_rate",
+        "first_decay_steps",
+        "t_mul",
+        "m_mul",
+        "alpha",
+    ),
+    "ExponentialDecay": (*_DECAYING, "decay_rate", "staircase"),
+    "InverseTimeDecay": (*_DECAYING, "decay_rate", "staircase"),
+    "PolynomialDecay": (*_DECAYING, "end_learning_rate", "power", "cycle"),
+    "PiecewiseConstantDecay": ("boundaries", "values"),
+}
+
+
+def recognises(config: Settings) -> bool:
+    return {"class_name", "config"} <= config.names or isinstance(config.get("learning_rate"), dict)
+
+
+def convert(config: Settings, facts: Facts) -> Schedule:
+    if "compile_config" in config:
+        config = config.section("compile_config").section("optimizer")
+    inner = config.section("config") if "config" in config else config
+    if "inner_optimizer" in inner:
+        inner = inner.section("inner_optimizer").section("config")
+    if "learning_rate" in inner:
+        if inner.whole("gradient_accumulation_steps", 1) > 1:
+            raise cannot_reproduce(
+                "gradient_accumulation_steps",
+                "it makes the schedule count batches, not updates. Give the schedule alone",
+            )
+        if not isinstance(inner.get("learning_rate"), dict):
+            facts.note("the optimizer has a fixed rate. A callback may have changed it as it ran.")
+            return warmed(constant, inner.number("learning_rate"), 0, 0, facts.stop(None))
+        config = inner.section("learning_rate")
+    if "class_name" not in config or "layers" in inner:
+        raise ScheduleError("this Keras model was saved without an optimizer's settings.")
+    kind = config.text("class_name")
+    if kind not in _SETTINGS or "keras" not in config.text("module", "keras"):
+        raise cannot_reproduce(
+            f"the class {quoted(kind)}", f"it is none of Keras's own ({', '.join(_SETTINGS)})"
+        )
+    settings = Settings({key: _plain(v) for key, v in config.section("config").values.items()})
+    settings.allow([*_SETTINGS[kind], "name"], kind)
+    if kind == "PiecewiseConstantDecay":
+        return _piecewise(settings, facts)
+    peak = settings.number("initial_learning_rate")
+    if kind == "CosineDecayRestarts":
+        return _restarts(peak, settings, facts)
+    decay = {"CosineDecay": _cosine, "PolynomialDecay": _polynomial}.get(kind)
+    steps = settings.positive("decay_steps")
+    if decay:
+        return decay(peak, steps, settings, facts)
+    return _endless(kind == "ExponentialDecay", peak, steps, settings, facts)
+
+
+def _plain(value: Any) -> Any:
+    """Keras wraps tuples, tensors and NumPy numbers when it saves them."""
+    if isinstance(value, dict) and isinstance(value.get("config"), dict):
+        return value["config"].get("value")
+    return value
+
+
+def _cosine(start: float, steps: float, settings: Settings, facts: Facts) -> Schedule:
+    peak, warmup = start, settings.number("warmup_steps", 0)
+    if "warmup_target" in settings:
+        peak = settings.number("warmup_target")
+    elif warmup:
+        facts.note("Keras ignores warmup_steps, as there is no warmup_target.")
+        warmup = 0
+    end = peak * settings.number("alpha", 0)
+    pieces = [arc(start, peak, 0, warmup), arc(peak, end, warmup, warmup + steps, "cosine")]
+    if warmup:
+        facts.note(
+            f"decay_steps leaves out the warmup, so the decay ends at {warmup + steps:,.0f}."
+        )
+    return draw([*pieces, flat(end, warmup + steps)], facts.stop(math.ceil(warmup + steps)))
+
+
+def _polynomial(peak: float, steps: float, settings: Settings, facts: Facts) -> Schedule:
+    end, power = settings.number("end_learning_rate", 1e-4), settings.positive("power", 1)
+    if end > peak:
+        facts.note(f"this rises, as end_learning_rate ({end:g}) is above the initial rate.")
+    if not settings.switch("cycle"):
+        pieces = [arc(peak, end, 0, steps, power), flat(end, steps)]
+        return draw(pieces, facts.stop(math.ceil(steps)))
+    total = facts.need("steps", "with cycle on, every cycle has a curve of its own")
+    # Each cycle is the end of a longer decay from step 0, and keeps its last step.
+    cycles = (
+        arc(peak, end, 0, (i + 1) * steps, power, i and math.floor(snap(i * steps)) + 1)
+        for i in count()
+    )
+    return draw(cycles, total)
+
+
+def _endless(
+    geometric: bool, peak: float, steps: float, settings: Settings, facts: Facts
+) -> Schedule:
+    rate = settings.positive("decay_rate") if geometric else settings.number("decay_rate")
+    stairs, total = settings.switch("staircase"), facts.stop(None)
+    if stairs and steps % 1:
+        total = facts.need("steps", "decay_steps is not whole, so the stairs are uneven")
+        level: Callable[[int], float] = lambda i: rate**i if geometric else 1 / (1 + rate * i)  # noqa: E731
+        return draw((flat(peak * level(i), i * steps) for i in count()), total)
+    if geometric and steps % 1:
+        return warmed(exponential, peak, 0, 0, total, gamma=rate ** (1 / steps))
+    if geometric:
+        family = step_decay if stairs else exponential
+        return warmed(family, peak, 0, 0, total, gamma=rate, every=int(steps))
+    law = power_law(peak, steps / rate, 1) if rate else constant(peak)
+    return fit(law, total, int(steps) if stairs else 1)
+
+
+def _restarts(peak: float, settings: Settings, facts: Facts) -> Schedule:
+    period, growth = settings.positive("first_decay_steps"), settings.positive("t_mul", 2)
+    shrink, floor = settings.number("m_mul", 1), peak * settings.number("alpha", 0)
+    whole = period % 1 == growth % 1 == 0
+    if whole and floor <= peak and (shrink == 1 or (not floor and 0 < shrink < 1)):
+        named = {"period": int(period), "growth": growth, "decay": shrink, "end": tidy(floor)}
+        return warmed(restarts, peak, 0, 0, facts.stop(None), **named)
+    total = facts.need("steps", "with these t_mul, m_mul and alpha, each cycle is written out")
+    if growth < 1 and total > period / (1 - growth):
+        raise cannot_reproduce("t_mul", "its cycles shrink to nothing before the run ends")
+
+    def cycles() -> Iterator[Arc]:
+        begin = 0.0
+        for i in count():
+            end = begin + period * growth**i
+            yield arc(floor + (peak - floor) * shrink**i, floor, begin, end, "cosine")
+            begin = end
+
+    return draw(cycles(), total)
+
+
+def _piecewise(settings: Settings, facts: Facts) -> Schedule:
+    values = settings.numbers("values")
+    changes = [math.floor(boundary) + 1 for boundary in settings.numbers("boundaries")]
+    if len(values) != len(changes) + 1 or changes != sorted(changes):
+        raise ScheduleError("boundaries must be in order, and one fewer than values.")
+    facts.note("a boundary step keeps the old rate, so each change comes one step later.")
+    ratios = {tidy(after / before) if before else 0.0 for before, after in pairwise(values)}
+    if len(ratios) == 1 and 0 < (gamma := ratios.pop()) < 1 and len(repr(gamma)) < 8:
+        return warmed(multistep, values[0], 0, 0, facts.stop(None), milestones=changes, gamma=gamma)
+    return draw(map(flat, values, [0, *changes]), facts.stop(None))
