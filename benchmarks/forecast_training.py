@@ -1,9 +1,9 @@
 """Puts the forecast to the test of real training, on the tiny Transformer.
 
-    python benchmarks/forecast_training.py
+    python benchmarks/forecast_training.py [--plot FILE]
 
 Each seed repeats the whole job: train three runs, fit, optimise, then train the result beside
-the usual schedules. It takes about 20 CPU minutes. Finished runs are kept in out/forecast;
+the usual schedules. It takes about 15 CPU minutes. Finished runs are kept in out/forecast;
 delete that folder after changing the model.
 """
 
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import lrplan as lp
-from lrplan import forecast
+from lrplan import forecast, plot
 from lrplan.forecast.profile import profile_of
 
 CACHE = Path(__file__).parents[1] / "out" / "forecast"
@@ -127,10 +127,27 @@ def report_rises(laws: list[forecast.Law], peak: float) -> None:
         print("{:<22}{:>18}{:>20}{:8} of {}".format(name, *cells, inside, len(laws)))
 
 
+def draw(path: Path, law: forecast.Law, schedules: dict[str, lp.Schedule]) -> None:
+    figure, (rates, losses) = plot.panels(2, size=(7, 2.6))
+    plot.draw_rates(rates, schedules)
+    rates.legend(fontsize="small")
+    for schedule in schedules.values():
+        _, steps, outcome, _ = trained(schedule, 0)
+        late = steps >= STEPS / 2
+        _, loss, low, high = law.predict(schedule, steps[late])
+        colour = losses.plot(steps[late], loss)[0].get_color()
+        losses.fill_between(steps[late], low, high, color=colour, alpha=0.2, linewidth=0)
+        losses.plot(steps[late], outcome[late], ".", color=colour)
+    losses.set(xlabel="step", ylabel="forecast, and outcome (dots)", xlim=(STEPS / 2, STEPS + 10))
+    plot.save(figure, path)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=5)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument("--plot", type=Path, help="draw the first seed")
+    arguments = parser.parse_args()
+    seeds = range(arguments.seeds)
 
     peak = min(PEAKS, key=lambda peak: final(cosine(peak).bind(steps=STEPS), 0))
     print(f"Of the peaks {PEAKS}, cosine does best at {peak}.")
@@ -144,6 +161,8 @@ def main() -> None:
         "WSD": lp.wsd(peak, warmup=WARMUP),
     }
     plans = {name: plan.bind(steps=STEPS) for name, plan in baselines.items()}
+    if arguments.plot:
+        draw(arguments.plot, laws[0], {"optimised": best[0], **plans})
     plans["cosine, no warmup"] = cosine(peak, warmup=0).bind(steps=STEPS)
     plans["cosine, twice as long"] = cosine(peak).bind(steps=2 * STEPS)
     report_finals(laws, {"optimised": best} | {k: [v] * len(seeds) for k, v in plans.items()})

@@ -173,3 +173,14 @@ def test_the_fit_to_each_run_is_reported():
     runs = usual_law().runs
     assert [run.name for run in runs] == ["run 1", "run 2", "run 3"]
     assert all(1e-4 < run.error < 0.002 for run in runs)
+
+
+def test_a_spike_that_heals_neither_bends_the_law_nor_counts_as_divergence():
+    _, known, losses, _ = clean_run(COSINE)
+    steps = np.arange(10, TOTAL + 1, 10)
+    spike = np.where(steps >= 3000, 2 * np.exp(-np.abs(steps - 3000) / 20), 0)
+    noise = np.random.default_rng(0).normal(0, 0.002, len(steps))
+    spiky = forecast.Run(COSINE, steps, np.interp(steps, known, losses) + spike + noise)
+    law = forecast.fit([noisy_run(CONSTANT), spiky])
+    assert law.left_out == ()
+    assert error(law, COSINE) < 0.002

@@ -31,7 +31,7 @@ PRIORS = {
     "level": Prior(0.0, 10.0, -100.0, 100.0),
     "gain": Prior(0.1, 2.0, 0.0, 100.0),
     "alpha": Prior(0.5, 0.12, 0.02, 2.0),
-    "head_start": Prior(0.003, 0.05, 0.0, 10.0),
+    "head_start": Prior(0.003, 0.05, 1e-4, 10.0),
     "progress_power": Prior(0.85, 0.25, 0.25, 1.5),
     "noise": Prior(0.3, 2.0, 0.0, 100.0),
     "noise_power": Prior(0.85, 0.15, 0.25, 1.5),
@@ -97,7 +97,7 @@ def loss(parameters: Floats, history: History) -> Floats:
     ]
     memory, tail, decay, first_norm = np.exp(logs)
     rates = history.rates / _norm(history, decay, first_norm / history.units.steps)
-    progress = history.sums(rates**progress_power, 0) + head_start + TINY
+    progress = history.sums(rates**progress_power, 0) + head_start
     heat = history.heat(rates, noise_power, memory, tail)
     losses: Floats = level + gain * (progress**-alpha - 1) / alpha + noise * heat
     return losses

@@ -47,7 +47,7 @@ class Law:
             RunFit(
                 name,
                 profile.peak,
-                profile.warmup,
+                int(profile.edges[-1]),
                 steps,
                 losses,
                 self._posterior.along(profile, steps)[0],

@@ -50,7 +50,8 @@ class RunFit(NamedTuple):
 
     name: str
     peak: float
-    warmup: int
+    length: int
+    """The last step with a loss."""
     steps: Steps
     losses: Floats
     fitted: Floats

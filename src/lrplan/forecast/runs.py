@@ -79,8 +79,10 @@ def curve_of(run: Run) -> Curve:
     kept = finite & (steps >= max(profile.warmup, TRANSIENT * steps[-1]))
     if (count := len(np.unique(steps[kept]))) < MIN_POINTS:
         raise Unusable(f"it has {count} losses after its warmup, and a fit needs {MIN_POINTS}")
-    curve = Curve(run.name, profile, steps[kept], *_without_spikes(losses[kept]))
-    curve = _averaged(curve, np.sqrt(curve.steps), DENSE)
+    curve = Curve(run.name, profile, steps[kept], losses[kept], _jitter(losses[kept]))
+    curve = _averaged(_without_spikes(curve, 3), np.sqrt(curve.steps), DENSE)
+    if not profile.rises:  # Otherwise the loss rightly has humps.
+        curve = _without_spikes(curve, max(3, len(curve.steps) // 20))
     _check_descent(curve)
     return curve
 
@@ -93,15 +95,22 @@ def _ends_in_failure(finite: np.typing.NDArray[np.bool_]) -> bool:
     return bool(len(finite) - found[-1] > np.median(np.diff(found, prepend=-1)))
 
 
-def _without_spikes(losses: Floats) -> tuple[Floats, Floats]:
-    """The losses with lone outliers pulled in, and the local variance of their jitter."""
+def _jitter(losses: Floats) -> Floats:
+    """The local variance of the logging noise, from second differences."""
     bends = np.pad(np.diff(losses, 2), 1, mode="edge") ** 2 / 6
     typical = np.median(bends) / 0.455  # the median of a squared standard normal
     variances = uniform_filter1d(np.minimum(bends, 16 * typical), max(15, len(losses) // 10))
-    variances = np.maximum(variances, typical / 16)
-    # Mirroring through the last points keeps a steep end from looking like an outlier.
-    around = median_filter(np.pad(losses, 3, mode="reflect", reflect_type="odd"), 7)[3:-3]
-    return np.where(np.abs(losses - around) > 5 * np.sqrt(variances), around, losses), variances
+    floored: Floats = np.maximum(variances, typical / 16)
+    return floored
+
+
+def _without_spikes(curve: Curve, reach: int) -> Curve:
+    """Pull in spikes of up to `reach` points. A running median leaves a falling curve as it is."""
+    # Mirroring through the last points keeps a steep end from looking like a spike.
+    padded = np.pad(curve.losses, reach, mode="reflect", reflect_type="odd")
+    around = median_filter(padded, 2 * reach + 1)[reach:-reach]
+    spikes = np.abs(curve.losses - around) > 5 * np.sqrt(curve.variances)
+    return curve._replace(losses=np.where(spikes, around, curve.losses))
 
 
 def _averaged(curve: Curve, path: Floats, bins: int) -> Curve:

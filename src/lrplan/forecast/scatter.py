@@ -74,7 +74,7 @@ def _alike(squared_distance: Floats) -> Floats:
 
 def _earliness(places: Places) -> Floats:
     """Curves are steep at the start, so a small lead or lag there is a large loss."""
-    return np.exp(-0.75 * np.minimum(places.progress, 0))
+    return np.exp(-0.75 * np.clip(places.progress, -9, 0))
 
 
 def misfit(a: Places, b: Places) -> Floats:

@@ -26,7 +26,7 @@ def check_runs(curves: tuple[Curve, ...]) -> None:
 
 def check_schedule(profile: Profile, last: int, curves: tuple[Curve, ...]) -> None:
     """Refuse to forecast up to step `last` of a schedule that the runs say too little about."""
-    horizon = max(int(curve.steps[-1]) for curve in curves)
+    horizon = max(int(curve.profile.edges[-1]) for curve in curves)
     first = min(int(curve.steps[0]) for curve in curves)
     length = int(profile.edges[-1])
     if last > LONGEST * horizon:

@@ -1,0 +1,147 @@
+import json
+
+import numpy as np
+import pytest
+from known_laws import CONSTANT, COSINE, FITTED, PEAK, TOTAL, WSD, noisy_run, true_final, usual_law
+
+import lrplan as lp
+
+SECOND_RISE = "restarts(1e-3, warmup=100, period=2000)"
+
+
+def write_log(path, schedule, first=0, columns=("step", "lr", "loss"), spoil=None):
+    _, steps, losses, _ = noisy_run(schedule)
+    losses = spoil(steps, losses) if spoil else losses
+    table = {"step": steps, "lr": schedule(steps), "loss": losses, "val_loss": losses + 1}
+    rows = np.column_stack([table[name] for name in columns])[steps >= first]
+    np.savetxt(path, rows, "%.10g", ",", header=",".join(columns), comments="")
+    return path
+
+
+def write_logs(folder, **how):
+    return [write_log(folder / f"run{i}.csv", s, **how) for i, s in enumerate(FITTED)]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "law.json").write_text(usual_law().to_json())
+    return tmp_path / "law.json"
+
+
+def wsd_loss(cli, *arguments):
+    ran = cli("forecast", *arguments, "--for", WSD, "--json")
+    assert ran.code == 0, ran.err
+    return json.loads(ran.out)["candidates"][0]["loss"]
+
+
+def test_logs_to_a_ranking_a_picture_and_a_saved_law(cli, tmp_path):
+    picture, law = tmp_path / "out.png", tmp_path / "law.json"
+    candidates = ["constant(1e-3, warmup=100)", "wsd(1e-3, warmup=2%)", str(WSD)]
+    ran = cli(
+        "forecast", *write_logs(tmp_path), "--for", *candidates, "--steps", "5k",
+        "--plot", picture, "--save", law,
+    )  # fmt: skip
+    lines = ran.out.splitlines()
+    assert (ran.code, ran.err) == (0, "")
+    assert lines[3].startswith("3  constant") and "run2.csv" in lines[-1]
+    assert lines[4] == "1 cannot be told apart from 2."
+    assert max(map(len, lines)) <= 80
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert wsd_loss(cli, "--law", law) == pytest.approx(true_final(WSD), abs=0.005)
+
+
+def test_json_holds_the_library_s_answers(cli, saved):
+    result = json.loads(cli("forecast", "--law", saved, "--for", CONSTANT, WSD, "--json").out)
+    first = result["candidates"][0]
+    expected = np.ravel(usual_law().predict(WSD, [TOTAL])[1:])
+    assert (first["rank"], lp.parse(first["schedule"]), first["ties"]) == (1, WSD, [])
+    assert [first["loss"], first["low"], first["high"]] == pytest.approx(expected)
+    assert first["curve"]["loss"][-1] == pytest.approx(first["loss"])
+    assert [run["steps"] for run in result["runs"]] == [TOTAL] * 3
+
+
+def test_logs_that_start_after_the_warmup_need_a_word_from_the_user(cli, tmp_path):
+    logs = write_logs(tmp_path, first=200)
+    ran = cli("forecast", *logs, "--for", WSD)
+    assert ran.code == 2 and "run0.csv" in ran.err and "--run-warmup" in ran.err
+    given = ["--schedule", CONSTANT, "--schedule", "log", "--schedule", FITTED[2]]
+    for mend in (["--run-warmup", 100], given):
+        assert wsd_loss(cli, *logs, *mend) == pytest.approx(true_final(WSD), abs=0.005)
+
+
+def test_logs_without_rates(cli, tmp_path):
+    logs = write_logs(tmp_path, columns=("step", "loss"))
+    assert "--schedule" in cli("forecast", *logs, "--for", WSD).err
+    given = [word for schedule in FITTED for word in ("--schedule", schedule)]
+    assert wsd_loss(cli, *logs, *given) == pytest.approx(true_final(WSD), abs=0.005)
+
+
+def test_a_schedule_of_no_family_is_followed_point_by_point(cli, tmp_path):
+    odd = lp.interpolate(
+        [0, 100, 1000, 1500, 3000, 4000, 5000], PEAK * np.r_[0, 10, 9, 5, 4, 1, 1] / 10
+    )
+    logs = [write_log(tmp_path / "odd.csv", odd), write_log(tmp_path / "flat.csv", CONSTANT)]
+    assert wsd_loss(cli, *logs) == pytest.approx(true_final(WSD), abs=0.01)
+
+
+def test_validation_loss_is_preferred_unless_a_column_is_named(cli, tmp_path):
+    logs = write_logs(tmp_path, columns=("step", "lr", "loss", "val_loss"))
+    assert wsd_loss(cli, *logs) - wsd_loss(cli, *logs, "--loss-column", "loss") == pytest.approx(1)
+    assert wsd_loss(cli, *logs) == wsd_loss(cli, *logs, "--loss-column", "val_loss")
+
+
+def test_a_diverged_log_is_named_and_left_out(cli, tmp_path):
+    hot = write_log(tmp_path / "hot.csv", 5 * WSD, spoil=lambda t, x: np.where(t < 900, x, np.nan))
+    ran = cli("forecast", hot, *write_logs(tmp_path), "--for", WSD, "--json")
+    assert "hot.csv is left out: it diverged" in " ".join(ran.err.split())
+    assert "hot.csv" in json.loads(ran.out)["left_out"][0]
+
+
+def test_optimize_prints_a_schedule_first_and_then_its_gains(cli, tmp_path):
+    ran = cli("optimize", *write_logs(tmp_path), "--steps", "5k", "--plot", tmp_path / "best.svg")
+    best = lp.parse(ran.out.splitlines()[0])
+    assert (ran.code, best.total, best.peak) == (0, TOTAL, PEAK)
+    assert true_final(best) < min(true_final(COSINE), true_final(WSD))
+    assert all(words in ran.out for words in ("cosine to 10%", "WSD", "steps saved"))
+    assert (tmp_path / "best.svg").exists()
+
+
+def test_optimize_as_json(cli, saved):
+    result = json.loads(
+        cli("optimize", "--law", saved, "--steps", TOTAL, "--warmup", "2%", "--json").out
+    )
+    best = lp.parse(result["schedule"])
+    assert best == usual_law().optimize(TOTAL)
+    for name, baseline in {"cosine": COSINE, "wsd": WSD}.items():
+        gain = result["gains"][name]
+        assert gain["low"] < true_final(baseline) - true_final(best) < gain["high"]
+        assert gain["steps_low"] < gain["steps"] < gain["steps_high"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["forecast", "LAW", "--for", 2 * WSD], "Add a run at that peak"),
+        (["forecast", "LAW", "--for", SECOND_RISE, "--steps", TOTAL], "cannot forecast restarts("),
+        (["forecast", "LAW", "--for", "constant(1e-3)"], "Give --steps"),
+        (["forecast", "LAW", "--for", "wsd(1e-3)"], "Give --steps"),
+        (["forecast", "LAW"], "--for"),
+        (["forecast", "--for", WSD], "either the logs"),
+        (["forecast", "--law", "LOG", "--for", WSD], "not a saved law"),
+        (["forecast", "--law", "missing.json", "--for", WSD], "missing.json"),
+        (["forecast", "LOG", "--for", WSD], "Add a run with a decay"),
+        (["forecast", "LOG", "--for", WSD, "--save", "LOG"], "would overwrite"),
+        (["forecast", "LOG", "--for", WSD, "--schedule", COSINE], "rates differ"),
+        (["forecast", "LOG", "--for", WSD, "--schedule", "wsd(1e-3)"], "needs a total="),
+        (["forecast", "LOG", "LOG", "--for", WSD, "--schedule", WSD], "one for each log"),
+        (["optimize", "LAW", "--steps", TOTAL, "--peak", 2 * PEAK], "Add a run at that peak"),
+        (["optimize", "LAW", "--steps", TOTAL, "--warmup", "1ep"], "--steps-per-epoch"),
+        (["optimize", "LAW"], "--steps"),
+    ],
+)
+def test_bad_input(cli, saved, tmp_path, arguments, message):
+    log = write_log(tmp_path / "flat.csv", CONSTANT)
+    stand_ins = {"LAW": ["--law", saved], "LOG": [log]}
+    ran = cli(*(word for given in arguments for word in stand_ins.get(given, [given])))
+    assert (ran.code, ran.out) == (2, "")
+    assert message in ran.err
