@@ -101,7 +101,7 @@ def _rises(at: NDArray[np.int64], loss: Floats, drops: tuple[Floats, Floats]) ->
         climb = np.median(loss[-width:]) - level[lowest]
         if climb > _SIGMAS * noise[lowest] and _has_diverged(loss, float(level[lowest])):
             step = int(at[lowest + width // 2])
-            text = f"The run diverged: the loss has climbed from {level[lowest]:.4g} since step {step:,}."
+            text = f"The run diverged: the loss has been climbing since step {step:,}."
             events = [event for event in events if event.step < step]
             events.append(LossEvent("divergence", step, text))
     return events

@@ -8,7 +8,7 @@ import numpy as np
 
 from lrplan.analysis.checking.logged import Logged
 from lrplan.analysis.checking.mistakes import Fit, Mistakes, warmup_of
-from lrplan.analysis.checking.tracking import OFFSETS, Track
+from lrplan.analysis.checking.tracking import EARLY_SKIPS, OFFSETS, Rates, Track
 from lrplan.core.schedule import Schedule
 
 _SAMPLE = 320
@@ -32,33 +32,44 @@ UNKNOWN = Cause(
 )
 
 
-def diagnose(schedule: Schedule, logged: Logged, track: Track) -> Cause:
+def diagnose(schedule: Schedule, plan: Rates, logged: Logged, track: Track) -> Cause:
     """The likeliest cause, for a track that ends at the first bad entry."""
     bad = len(track.lags)
     if cause := _rises_after_end(schedule, logged, bad) or _frozen(schedule, logged, bad):
         return cause
-    logged = logged[: _second_restart(logged, bad)]
-    mistakes = _mistakes(schedule, logged, bad)
     lags = [*dict.fromkeys([track.offset + track.skipped, *OFFSETS])]
+    if (again := _second_restart(logged, bad)) < len(logged):
+        ties = _best_fits(_mistakes(schedule, plan, logged[:again], bad), lags)
+        if {fit.mistake for fit in ties} == {"restarted"}:
+            return _describe(ties, schedule, logged)
+    ties = _best_fits(_mistakes(schedule, plan, logged, bad), lags)
+    return _describe(ties, schedule, logged) if ties else UNKNOWN
+
+
+def _best_fits(mistakes: Mistakes, lags: list[int]) -> list[Fit]:
+    """Those that are equally good, if they explain nearly all that the plan does not."""
     fits = [fit for lag in lags for fit in mistakes.fits(lag)]
     unexplained = min(mistakes.none(lag).misfit for lag in lags)
     if min(fit.misfit for fit in fits) > 1e-3 * unexplained:  # Skips on top of a mistake?
         fits += [fit for lag in _SKIPS_TRIED for fit in mistakes.fits(lag)]
+        fits += [mistakes.factor(lag) for lag in range(2, EARLY_SKIPS)]
     least = min(fit.misfit for fit in fits)
-    if not least < 0.15 * unexplained:
-        return UNKNOWN
-    return _describe([fit for fit in fits if fit.misfit <= 1.2 * least + 1e-9], schedule, logged)
+    return [fit for fit in fits if fit.misfit <= min(1.2 * least + 1e-9, 0.15 * unexplained)]
 
 
-def better_than_skips(schedule: Schedule, logged: Logged, track: Track) -> Cause | None:
+def better_than_skips(
+    schedule: Schedule, plan: Rates, logged: Logged, track: Track
+) -> Cause | None:
     """A plain mistake that explains every entry, where `track` needs many skipped updates."""
     first, stalled = int(track.slips[0]), _stall(logged)
     if track.lags[-1] - track.lags[stalled] >= 3 and (cause := _frozen(schedule, logged, stalled)):
         return cause
-    mistakes = _mistakes(schedule, logged, first)
-    planned = {"factor": 1, "end": 1, "total": schedule.total or 0, "warmup": warmup_of(schedule)}
+    mistakes = _mistakes(schedule, plan, logged, first)
+    planned = {"factor": 1, "total": schedule.total or 0, "warmup": warmup_of(schedule)}
 
     def is_plain(fit: Fit) -> bool:
+        if fit.mistake in ("stairs", "end"):  # Skips look like these only by chance.
+            return False
         if fit.mistake == "restarted":  # Before the first entry, it is just a lag.
             return fit.value > max(logged.steps[0], 16)
         return abs(fit.value - planned.get(fit.mistake, 0)) > 0.03 * planned.get(fit.mistake, 0)
@@ -67,11 +78,12 @@ def better_than_skips(schedule: Schedule, logged: Logged, track: Track) -> Cause
     return _describe(fits, schedule, logged) if fits else None
 
 
-def _mistakes(schedule: Schedule, logged: Logged, bad: int) -> Mistakes:
+def _mistakes(schedule: Schedule, plan: Rates, logged: Logged, bad: int) -> Mistakes:
     # A restart stays hidden for as long as the plan is flat, so look back to where that began.
-    flat = _stall(logged[:bad]) if bad else 0
+    # An entry or two after it may match the plan by chance.
+    flat = _stall(logged[: bad - 2]) if bad > 2 else 0
     last_good = int(logged.steps[flat]) if flat else 0
-    return Mistakes(schedule, logged.sample(_SAMPLE, bad), last_good, int(logged.steps[bad]))
+    return Mistakes(schedule, plan, logged.sample(_SAMPLE, bad), last_good, int(logged.steps[bad]))
 
 
 def _stall(logged: Logged) -> int:
@@ -133,7 +145,7 @@ def _frozen(schedule: Schedule, logged: Logged, bad: int) -> Cause | None:
 def _describe(ties: list[Fit], schedule: Schedule, logged: Logged) -> Cause:
     """Put the likeliest of equally good fits into words."""
     likelier = ("factor", "too-fast", "total", "warmup", "once-per-epoch", "stairs", "restarted")
-    ties = sorted(ties, key=lambda fit: (*likelier, "end").index(fit.mistake))
+    ties = sorted(ties, key=lambda fit: ((*likelier, "end").index(fit.mistake), fit.misfit))
     fit, also = ties[0], ""
     same = next((tie for tie in ties if tie.mistake == "total"), None)
     if fit.mistake == "too-fast" and same:
@@ -142,10 +154,6 @@ def _describe(ties: list[Fit], schedule: Schedule, logged: Logged) -> Cause:
         else:
             also = f" A total of {same.value:,.0f} would look the same."
     value, count = fit.value, f"{fit.value:,.0f}"
-    if fit.mistake == "end":
-        top = schedule(warmup_of(schedule))
-        value = max(float(f"{top + value * (schedule(schedule.total or 0) - top):.3g}"), 0.0)
-        value *= value > 1e-6 * top
     per_epoch = (
         'Call scheduler.step() after every update, not every epoch. In Lightning, set "interval": '
         '"step".'

@@ -28,12 +28,13 @@ class Logged:
             raise ScheduleError("steps and rates must be sequences of numbers.") from None
         if at.ndim != 1 or at.shape != values.shape or not len(at):
             raise ScheduleError(
-                f"give one rate for each step, and at least one: not {values.size:,} for {at.size:,}."
+                f"give one rate for each step, not {values.size:,} rates for {at.size:,} steps."
             )
         if not ((at == np.floor(at)) & (at >= 0) & (at <= 2**53)).all() or (np.diff(at) <= 0).any():
             raise ScheduleError("steps must be whole numbers that rise, from 0 up to 2^53.")
         if not (np.abs(values) < 1e30).all():
             raise ScheduleError("rates must be finite and below 1e30. Is this the right column?")
+        values = np.where(np.abs(values) < 1e-60, 0.0, values)  # So that ratios stay finite.
         return cls(at.astype(np.int64), values, _tolerance(values))
 
     def __len__(self) -> int:
@@ -75,14 +76,13 @@ def _tolerance(rates: Floats) -> Floats:
     # Rates of 0.1, 0.01 and 0.001 were chosen round; they are no sign of a logger that rounds.
     # A rounded curve instead has many levels, or creeps from each level to the next.
     creeps = np.count_nonzero(np.diff(levels) < 1.5 * unit) >= 2 and np.median(counts) > 1
-    ratios = levels[1:] / levels[:-1]
-    many = len(levels) >= 4 and digits > 1 and np.ptp(ratios) > 1e-9
-    if not (creeps or many):
-        digits, unit = max(digits, 3), 0.0
-    elif not creeps and digits < 3 and len(levels) < 8:
-        unit = 0.0
+    kept = np.full(len(size), digits)
+    if not creeps and (digits == 1 or len(levels) < 8):
+        # With so little to go on, take the peak at its word.
+        kept[(size >= levels[-1]) | (digits == 1)] = max(digits, 3)
+        unit *= digits > 1 and len(levels) >= 4
     with np.errstate(divide="ignore"):
-        last_digit = 10.0 ** (np.floor(np.log10(size) + 1e-12) - digits + 1)
+        last_digit = 10.0 ** (np.floor(np.log10(size) + 1e-12) - kept + 1)
     # Up to nine digits are the shortest spelling of a float32.
     single = digits <= 9 or bool((levels.astype(np.float32) == levels).all())
     noise = 1e-5 * size + 3e-7 * levels[-1] if single else 1e-6 * size + 1e-9 * levels[-1]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lrplan.analysis.checking.logged import Floats, Logged
+from lrplan.analysis.checking.tracking import Rates
 from lrplan.core.schedule import Schedule
 
 Model = Callable[[Floats, Floats], Floats]
@@ -33,8 +34,10 @@ def warmup_of(schedule: Schedule) -> int:
 class Mistakes:
     """Fits mistakes to `logged`, which leaves the schedule between `last_good` and `first_bad`."""
 
-    def __init__(self, schedule: Schedule, logged: Logged, last_good: int, first_bad: int) -> None:
-        self.schedule, self.logged = schedule, logged
+    def __init__(
+        self, schedule: Schedule, plan: Rates, logged: Logged, last_good: int, first_bad: int
+    ) -> None:
+        self.schedule, self.plan, self.logged = schedule, plan, logged
         self.last_good, self.first_bad = last_good, first_bad
         self.total, self.warmup = schedule.total, warmup_of(schedule)
         self.scale = logged.peak or schedule.peak or 1.0
@@ -45,20 +48,21 @@ class Mistakes:
     def none(self, lag: int) -> Fit:
         return self._best("none", lambda t, _: self._rates(t), lag, 0, 0)
 
+    def factor(self, lag: int) -> Fit:
+        return self._stretched("factor", lag, lambda t: 0 * t)
+
     def fits(self, lag: int) -> Iterator[Fit]:
-        """The best fit of each mistake, the likelier first where two give the same curve."""
+        """The best fit of each mistake."""
         best, span = partial(self._best, lag=lag), int(self.logged.steps[-1]) + 2
-        yield self._stretched("factor", lag, lambda t: 0 * t)
+        yield self.factor(lag)
         for early in (0, 1):  # A micro-batch may be logged before its own scheduler step.
             yield best("too-fast", partial(self._too_fast, early), low=2, high=10**6)
-        if self.total:
+        if self.total and self.schedule(self.total) != self.schedule(self.warmup):
             low, high = self.warmup + 1, 1000 * max(self.total, span)
-            for keeps in ("warmup", "nothing", "last phase"):
+            has_middle = self.schedule.phases[-1].start > self.warmup
+            for keeps in ["warmup", *["nothing"] * (self.warmup > 0), *["last phase"] * has_middle]:
                 yield best("total", partial(self._other_total, keeps), low=low, high=high)
-            top = self.schedule(self.warmup)
-            yield self._stretched(
-                "end", lag, lambda t: np.where(t < self.warmup, self._rates(t), top)
-            )
+            yield from self._other_end(lag, self.schedule(self.warmup), self.schedule(self.total))
         yield best("warmup", self._other_warmup, low=0, high=(self.total or 1000 * span) - 1)
         if not self.warmup:
             yield best("warmup", lambda t, n: self._other_warmup(t, n, 1), low=1, high=span)
@@ -71,9 +75,9 @@ class Mistakes:
         updates = np.clip(updates, 0, 2.0**60)
         below = np.floor(updates + 1e-9)
         part, whole = updates - below, below.astype(np.int64)
-        rates: Floats = self.schedule(whole.ravel()).reshape(whole.shape)
+        rates: Floats = self.plan(whole.ravel()).reshape(whole.shape)
         if part.max() > 1e-9:
-            rates = rates + part * (self.schedule(whole.ravel() + 1).reshape(whole.shape) - rates)
+            rates = rates + part * (self.plan(whole.ravel() + 1).reshape(whole.shape) - rates)
         return rates
 
     def _rates_or_rebound(self, updates: Floats) -> Floats:
@@ -103,12 +107,18 @@ class Mistakes:
         middle = warmup + (t - warmup) * (last - warmup) / np.maximum(moved - warmup, 1)
         return self._rates_or_rebound(np.where(t < warmup, t, np.where(t < moved, middle, later)))
 
+    def _other_end(self, lag: int, top: float, end: float) -> Iterator[Fit]:
+        fit = self._stretched("end", lag, lambda t: np.where(t < self.warmup, self._rates(t), top))
+        other = top + fit.value * (end - top)
+        if other > -1e-3 * top:
+            yield fit._replace(value=other if other > 1e-6 * top else 0.0)
+
     def _other_warmup(self, t: Floats, warmup: Floats, ahead: int = 0) -> Floats:
         planned, phases = self.warmup, self.schedule.phases
         share = np.maximum(t + ahead, 0) / np.maximum(warmup, 1)
         if not planned:
             rise = share * self.schedule(0)
-        elif self.schedule(planned - 1) == self.schedule(planned):  # (t + 1) / W
+        elif np.ptp(self.plan(np.array([planned - 1, planned]))) < 1e-9 * self.scale:  # (t + 1) / W
             share = (t + 1) / np.maximum(warmup, 1) * planned
             rise = self._rates(share - 1) * np.clip(share, 0, 1)
         else:
@@ -125,7 +135,9 @@ class Mistakes:
         """The plan from its start again. torch's recursive schedulers go on from the old rate."""
         before, again = self._rates(t), self._rates(t - resume)
         shrunk = again * self._rates(resume) / (self.schedule(0) or 1.0)
-        fresh, carried = (np.where(t < resume, before, after) for after in (again, shrunk))
+        # The first update after a resume may still have the checkpoint's rate.
+        old = (t < resume) | ((t == resume) & (self._excess(before) == 0))
+        fresh, carried = (np.where(old, before, after) for after in (again, shrunk))
         return np.where((self._misfit(carried) < self._misfit(fresh))[:, None], carried, fresh)
 
     def _stretched(self, mistake: str, lag: int, pivot: Callable[[Floats], Floats]) -> Fit:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrplan.analysis.checking.causes import Cause, better_than_skips, diagnose
+from lrplan.analysis.checking.causes import UNKNOWN, Cause, better_than_skips, diagnose
 from lrplan.analysis.checking.logged import Floats, Ints, Logged
 from lrplan.analysis.checking.mistakes import warmup_of
 from lrplan.analysis.checking.tracking import (
@@ -74,12 +74,15 @@ def check(
     """
     logged = Logged.of(steps, rates)
     readings = _by_epoch(schedule, logged) if by_epoch else _by_step(schedule, logged)
-    reading, track = _best_reading(readings)
-    cause = None
+    attempts = _attempts(readings)
+    (reading, track), cause = attempts[0], None
     if not track.complete:
-        cause = diagnose(schedule, reading.logged, track)
+        causes = ((diagnose(schedule, r.rates, r.logged, t), r, t) for r, t in attempts[:3])
+        cause, reading, track = next(
+            (c for c in causes if c[0] != UNKNOWN), (UNKNOWN, *attempts[0])
+        )
     elif track.skipped and track.skipped * STEPS_PER_SKIP > reading.logged.steps[track.slips[-1]]:
-        cause = better_than_skips(schedule, reading.logged, track)
+        cause = better_than_skips(schedule, reading.rates, reading.logged, track)
         if cause:
             track = replace(track, lags=track.lags[: track.slips[0]], complete=False)
     if cause and by_epoch and schedule.run.steps_per_epoch in (None, 1):
@@ -97,44 +100,44 @@ def check(
     )
 
 
-def _best_reading(readings: Iterator[_Reading]) -> tuple[_Reading, Track]:
+def _attempts(readings: Iterator[_Reading]) -> list[tuple[_Reading, Track]]:
+    """How far each reading gets, the best first."""
     tried = []
     for reading in readings:
         track = best_track(reading.rates, reading.logged, reading.offsets, reading.may_skip)
         if track.complete and not track.skipped:
-            return reading, track
+            return [(reading, track)]
         tried.append((reading, track))
 
-    def merit(attempt: tuple[_Reading, Track]) -> tuple[int, int, float]:
-        (rates, logged, *_), track = attempt
-        some = logged.sample(256)
-        shape = np.abs(
-            rates(some.steps) / (rates(some.steps).max() or 1) - some.rates / (some.peak or 1)
-        )
-        return len(track.lags), -track.skipped, -float(shape.mean())
+    def demerit(attempt: tuple[_Reading, Track]) -> tuple[int, int, float]:
+        reading, track = attempt
+        some = reading.logged.sample(256)
+        shapes = (reading.rates(np.maximum(some.steps - lag, 0)) for lag in OFFSETS)
+        logged = some.rates / (some.peak or 1)
+        unlike = min(np.abs(shape / (shape.max() or 1) - logged).mean() for shape in shapes)
+        # A few entries can match by chance.
+        reach = len(track.lags) if track.complete or len(track.lags) > 3 else 0
+        return -reach, track.skipped * track.complete, float(unlike)
 
-    return max(tried, key=merit)
+    return sorted(tried, key=demerit)
 
 
 def _by_step(schedule: Schedule, logged: Logged) -> Iterator[_Reading]:
     yield _Reading(schedule, logged)
     # A linear warmup is (t + 1) / W here by default, and t / W in most libraries.
     warmup = warmup_of(schedule)
-    top = schedule(warmup)
-    for ahead, note in enumerate(("Leave out warmup_from", "Add warmup_from=0")):
-        ends = schedule(np.array([0, max(warmup - 1, 0)]))
-        if warmup > 1 and np.allclose(
-            ends, top * np.array([ahead, warmup - 1 + ahead]) / warmup, 1e-9, 0
-        ):
-
-            def rates(updates: Ints, ahead: int = ahead) -> Floats:
-                shift = (1 - 2 * ahead) * top / warmup
-                return np.maximum(schedule(updates) + shift * (updates < warmup), 0.0)
-
-            when = "behind" if ahead else "ahead of"
-            yield _Reading(
-                rates, logged, f"The warmup ran one step {when} the plan's. {note} to match it."
-            )
+    if warmup < 2:
+        return
+    rung = schedule(warmup) / warmup
+    ends = schedule(np.array([0, warmup - 1])) / (rung or 1)
+    if np.allclose(ends, [1, warmup], rtol=1e-9):
+        note = "The warmup ran one step behind the plan's. Add warmup_from=0 to match it."
+        rung = -rung
+    elif np.allclose(ends, [0, warmup - 1], rtol=1e-9):
+        note = "The warmup ran one step ahead of the plan's. Leave out warmup_from to match it."
+    else:
+        return
+    yield _Reading(lambda t: np.maximum(schedule(t) + rung * (t < warmup), 0.0), logged, note)
 
 
 def _by_epoch(schedule: Schedule, logged: Logged) -> Iterator[_Reading]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from lrplan.analysis.checking.logged import Floats, Logged
 from lrplan.analysis.identifying.forms import DEFAULTS, LENGTHS, Form
 
 _ROUNDING_ORDER = ("peak", "shrink", "growth", "power", "warmup_shape", "warmup_from", "end")
+_MOST_DEAD_ENDS = 3
 _BOUNDS = {
     "lag": (-2, 64),
     "rate": (-np.inf, np.inf),
@@ -37,7 +38,7 @@ def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: L
     A search makes hundreds of these tiny fits, and SciPy's overhead on them would take seconds.
     """
     names, steps, peak = [*free], logged.steps.astype(np.float64), logged.peak
-    allowed = logged.tolerance + 1e-4 * peak
+    allowed = _allowed(logged)
     x = np.array([start[name] for name in names], np.float64)
     low, high = np.array([_BOUNDS.get(name, (0, np.inf)) for name in names]).reshape(-1, 2).T
     floors = {"end": peak, "warmup_from": peak, "rate": 1e-3 / (steps[-1] + 1)}
@@ -78,28 +79,56 @@ def rounded(best: Fit, logged: Logged, loosely: bool) -> Fit:
 
     Skipped updates bend a whole log one way, which no test for noise allows: `loosely` does.
     """
-    free = sorted(best.values.keys() - {"lag"}, key=lambda name: (_place(name), name))
-    noise = np.sqrt(1 + 12 / max(len(logged) - len(free), 1))
-    limit = best.error * (max(noise, 3) if loosely else noise)
-    current = best
-    while free:
-        name = free.pop(0)
-        for value in _round_values(name, current.values[name]):
-            trial = fit(best.form, {**current.values, name: value}, free, logged)
-            if trial.within_rounding or trial.error <= limit:
-                break
-        current = trial
+    names = sorted(best.values.keys() - {"lag"}, key=lambda name: (_place(name), name))
+    limit = best.error * np.sqrt(1 + 12 / max(len(logged) - len(names), 1))
+    if loosely:
+        limit = max(
+            limit, 2 * best.error, best.error + 1e-3 * logged.peak / _allowed(logged).mean()
+        )
+    endings: list[Fit] = []
+
+    def descend(current: Fit, free: list[str]) -> Fit | None:
+        """Depth first: a round `end` is no use if the total is then not a whole number."""
+        if not free:
+            return current
+        name, *rest = free
+        for value in _round_values(name, current.values):
+            trial = fit(best.form, {**current.values, name: value}, rest, logged)
+            good = trial.within_rounding or trial.error <= limit
+            if good and (done := descend(trial, rest)):
+                return done
+            if len(endings) >= _MOST_DEAD_ENDS:
+                return None
+        if not good:
+            endings.append(_forced(trial, rest, logged))
+        return None
+
+    return descend(best, names) or min(endings, key=lambda ending: ending.error)
+
+
+def _forced(current: Fit, free: list[str], logged: Logged) -> Fit:
+    """Round what is left no further than it must be."""
+    for index, name in enumerate(free):
+        value = _round_values(name, current.values)[-1 if name in LENGTHS else -2 :][0]
+        current = fit(current.form, {**current.values, name: value}, free[index + 1 :], logged)
     return current
+
+
+def _allowed(logged: Logged) -> Floats:
+    return logged.tolerance + 1e-4 * logged.peak
 
 
 def _place(name: str) -> int:
     return (*_ROUNDING_ORDER, name).index(name)
 
 
-def _round_values(name: str, value: float) -> Iterator[float]:
+def _round_values(name: str, current: Mapping[str, float]) -> list[float]:
     """From the roundest to the closest."""
+    value = current[name]
     values = [DEFAULTS[name]] if name in DEFAULTS and name != "warmup" else []
-    values += [float(f"{value:.{digits}g}") for digits in range(1, 13 if name in LENGTHS else 9)]
+    if name == "end" and "total" in current:
+        values += [float(f"{share * current['peak']:.12g}") for share in (0.1, 0.01)]
+    values += [float(f"{value:.{digits}g}") for digits in range(1, 17 if name in LENGTHS else 9)]
     if name in LENGTHS:
         values = [float(round(length)) for length in values]
-    return iter(dict.fromkeys(values))
+    return [*dict.fromkeys(values)]

@@ -76,10 +76,13 @@ class Form(NamedTuple):
     def rates(self, steps: Floats, given: Parameters) -> Floats:
         p = {**DEFAULTS, **given}
         t = np.maximum(steps - p["lag"], -1 if self.rise.ahead else 0)
+        ahead = self.rise.ahead
+        if ahead and "warmup" in given and self.body.family == "inverse_sqrt":
+            t, ahead = t + 1, False  # Its decay is a step ahead too.
         body: Floats = self._body(steps, np.maximum(t - p["warmup"], 0), p)
         if "warmup" not in given:
             return body
-        done = np.clip((t + self.rise.ahead) / np.maximum(p["warmup"], 1e-9), 0, 1)
+        done = np.clip((t + ahead) / np.maximum(p["warmup"], 1e-9), 0, 1)
         rise = p["warmup_from"] + (p["peak"] - p["warmup_from"]) * _RISES[self.rise.shape](done, p)
         return np.where(t < p["warmup"], rise, body)
 
@@ -99,8 +102,7 @@ class Form(NamedTuple):
         if family == "inverse_time":
             return peak / (1 + t / p["timescale"]) ** p["power"]
         if family == "inverse_sqrt":
-            ahead = self.rise.ahead * (warmup > 0)
-            return peak / np.sqrt(1 + (t + ahead) / np.maximum(warmup, 1))
+            return peak / np.sqrt(1 + t / np.maximum(warmup, 1))
         if family == "restarts":
             # The half step puts an entry on a boundary into the new cycle, even if the fit is off.
             more = np.maximum(p["growth"] - 1, 1e-12)

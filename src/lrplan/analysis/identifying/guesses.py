@@ -1,4 +1,4 @@
-"""Read the outline of a log, and make first guesses at the families that could have drawn it."""
+"""First guesses at the families that could have drawn a log."""
 
 from __future__ import annotations
 
@@ -7,16 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from lrplan.analysis.checking.logged import Floats, Logged
+from lrplan.analysis.checking.tracking import OFFSETS
 from lrplan.analysis.identifying.forms import Body
+from lrplan.analysis.identifying.spelling import MOST_LEVELS, common_period
 
 _MOST_DROPS = 5000
-
-
-def top_of(logged: Logged) -> int:
-    """The entry at which the opening rise ends."""
-    falls = np.diff(logged.rates) < -1e-6 * logged.peak
-    last = int(falls.argmax()) if falls.any() else len(logged) - 1
-    return int(np.argmax(logged.rates >= logged.rates[last] * (1 - 1e-6)))
 
 
 def bodies(logged: Logged, top: int) -> Iterator[Body]:
@@ -68,10 +63,15 @@ def _staircases(steps: Floats, rates: Floats) -> Iterator[Body]:
     falls = -np.log(np.maximum(rates[changes + 1] / rates[changes], 1e-30))
     if falls.min() <= 0:
         return
+    before, at = steps[changes], steps[changes + 1]
+    # Milestones can draw any curve, so they need flat stretches between them.
+    flats = len(at) <= MOST_LEVELS and (len(at) < 3 or (before[1:] > at[:-1]).mean() >= 0.5)
     # Drops that share a gap between two entries show as one deeper fall.
     for counts in (np.ones(len(falls)), np.rint(falls / falls.min())):
-        guess = {"peak": float(rates[0]), "gamma": float(np.exp(-falls[0] / counts[0]))}
-        yield Body("staircase", guess, drops=(steps[changes], steps[changes + 1], counts))
+        periods = (common_period(before - n, at - n, np.cumsum(counts), counts) for n in OFFSETS)
+        if (flats and counts.max() <= 2) or any(periods):
+            guess = {"peak": float(rates[0]), "gamma": float(np.exp(-falls[0] / counts[0]))}
+            yield Body("staircase", guess, drops=(before, at, counts))
         if falls.max() < 1.5 * falls.min():
             return
 

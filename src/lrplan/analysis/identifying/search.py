@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from math import log2
@@ -14,9 +13,9 @@ from numpy.typing import ArrayLike
 from lrplan.analysis.checking.logged import Floats, Logged
 from lrplan.analysis.checking.tracking import OFFSETS, best_track, lag_notes
 from lrplan.analysis.identifying import spelling
-from lrplan.analysis.identifying.fitting import Fit, fit, rounded
-from lrplan.analysis.identifying.forms import RISES, Body, Form, Rise
-from lrplan.analysis.identifying.guesses import bodies, top_of
+from lrplan.analysis.identifying.fitting import Fit, rounded
+from lrplan.analysis.identifying.shortlist import likely_fits, neighbours
+from lrplan.analysis.identifying.views import View, top_of, views
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
 
@@ -64,131 +63,41 @@ def identify(steps: ArrayLike, rates: ArrayLike) -> Identified:
         return Identified(None, "Nothing fits: some of the rates are negative.")
     if not logged.peak:
         return Identified(constant(0), error=0.0, exact=True)
+    found: list[_Candidate] = []
     with np.errstate(all="ignore"):
-        found = _candidates(logged, logged, stretch=1)
-        if not any(c.exact for c in found) and (epochs := _epochs(logged)):
-            found += _candidates(logged, *epochs)
+        for view in views(logged):
+            found += _candidates(logged, view)
+            if any(c.exact and len(logged) > c.unknowns + 2 for c in found):
+                break
+    found += [
+        _judge(schedule, lag, 1, logged, may_skip=False)
+        for lag in OFFSETS
+        for schedule in spelling.levels(logged, lag)
+    ]
     return _conclude(found, logged)
 
 
-def _candidates(logged: Logged, fitted: Logged, stretch: int) -> list[_Candidate]:
-    """Schedules fitted to `fitted`, whose steps are `stretch` of the log's, and judged on the log."""
-    sample, judged = fitted.sample(_SAMPLE), logged.sample(4 * _SAMPLE)
+def _candidates(logged: Logged, view: View) -> list[_Candidate]:
+    """Schedules fitted to one view of the log, and judged on the log itself."""
+    sample, judged = view.logged.sample(_SAMPLE), logged.sample(4 * _SAMPLE)
     found: dict[tuple[Schedule, int], _Candidate] = {}
 
-    def add(schedules: Iterator[Schedule], unknowns: int, lag: int, may_skip: bool = False) -> None:
-        for schedule, offset in product(schedules, OFFSETS if stretch > 1 else [lag]):
-            if may_skip or (schedule, offset) not in found:
-                found[schedule, offset] = _judge(schedule, offset, unknowns, judged, may_skip)
+    def add(fit: Fit, may_skip: bool) -> None:
+        lags = OFFSETS if view.stretch > 1 else [round(fit.values["lag"])]
+        for schedule, lag in product(spelling.schedules(fit, view.stretch), lags):
+            if may_skip or (schedule, lag) not in found:
+                found[schedule, lag] = _judge(schedule, lag, len(fit.values) - 1, judged, may_skip)
 
-    fits = _likely_fits(fitted, sample, ahead_allowed=stretch == 1)
-    for best in fits:
-        plain = rounded(best, sample, loosely=False)
-        add(spelling.schedules(plain, stretch), len(best.values) - 1, round(best.values["lag"]))
+    fits = likely_fits(view, sample)
+    for fit in fits:
+        add(rounded(fit, sample, loosely=False), may_skip=view.skips)
     if not any(c.exact for c in found.values()):
-        for best in fits[:4]:
-            for near in _neighbours(best, sample):
-                lag = round(best.values["lag"])
-                add(spelling.schedules(near, stretch), len(best.values) - 1, lag, may_skip=True)
-    for lag in OFFSETS if stretch == 1 else ():
-        add(spelling.levels(logged, lag), 1, lag)
-    # A sample can miss a slip, so those that may win face the whole log.
+        for fit in neighbours(fits, sample):
+            add(fit, may_skip=True)
     ranked = sorted(found.values(), key=_rank)
-    if len(judged) < len(logged):
-        ranked = [_judge(c.schedule, c.offset, c.unknowns, logged, True) for c in ranked[:4]]
+    if len(judged) < len(logged):  # A sample can miss a slip, so the leaders face the whole log.
+        return [_judge(c.schedule, c.offset, c.unknowns, logged, True) for c in ranked[:4]]
     return ranked
-
-
-def _likely_fits(logged: Logged, sample: Logged, ahead_allowed: bool) -> list[Fit]:
-    """Pick bodies by the entries after the top, then warmups by all, then fit each at each lag."""
-    top = top_of(logged)
-    top_step = float(logged.steps[top])
-    after = sample[int(np.searchsorted(sample.steps, top_step, "right")) :]
-    after = after if top and len(after) > 4 else sample
-    firsts = [
-        _fit_all(form, start, after if "warmup" in start else sample)
-        for body in bodies(logged, top)
-        for form, start in _starts(body, logged, top, [Rise(ahead=ahead_allowed)])
-    ]
-    fits = _best_of(firsts, 10)
-    if top:
-        rises = [rise for rise in RISES if ahead_allowed or not rise.ahead]
-        wholes = [
-            _fit_all(form, start, sample)
-            for first in _best_of(firsts, 6, within=30)
-            for form, start in _starts(_refined(first), logged, top, rises)
-        ]
-        fits = _best_of(wholes, 10)
-    fixed = []
-    for best in fits:
-        free = [name for name in best.values if name != "lag"]
-        lags = {*OFFSETS, max(round(best.values["lag"]), 0)} if ahead_allowed else {0, 1}
-        fixed += [fit(best.form, {**best.values, "lag": lag}, free, sample) for lag in sorted(lags)]
-    return _best_of(fixed, 18)
-
-
-def _refined(first: Fit) -> Body:
-    body = first.form.body
-    return body._replace(
-        guess={name: first.values[name] for name in body.guess} | {"peak": body.guess["peak"]}
-    )
-
-
-def _starts(
-    body: Body, logged: Logged, top: int, rises: list[Rise]
-) -> Iterator[tuple[Form, dict[str, float]]]:
-    start, first = {**body.guess, "lag": 0.0}, float(logged.steps[0])
-    if not top or body.family == "cyclic" or body.guess.get("rate", 0) < 0:
-        yield Form(body, Rise()), start
-        # A warmup that ended before the first entry still moves what follows it.
-        if not top and first > 1 and body.family not in ("constant", "staircase", "wsd"):
-            yield Form(body, rises[0]), {**start, "warmup": first / 2}
-        return
-    start["warmup"] = (logged.steps[top - 1] + 3 * logged.steps[top]) / 4 + 0.5
-    for rise in rises:
-        shaped = {**start, "warmup_shape": 1.5} if rise.shape == "power" else start
-        if rise.shape != "geometric":
-            yield Form(body, rise), shaped
-        if not rise.ahead and len(rises) > 1:
-            low = max(logged.rates[0] / 2, 1e-6 * logged.peak)
-            yield Form(body, rise), {**shaped, "warmup_from": low}
-
-
-def _fit_all(form: Form, start: dict[str, float], logged: Logged) -> Fit:
-    # Only a rise from 0 shows the lag. Anywhere else the other parameters make up for it.
-    seen = "warmup" in start and "warmup_from" not in start and logged.steps[0] < start["warmup"]
-    return fit(form, start, [name for name in start if seen or name != "lag"], logged)
-
-
-def _best_of(fits: list[Fit], count: int, within: float = 4) -> list[Fit]:
-    """Of those nearly as good as the best, the ones with the fewest parameters."""
-    least = min(fit.error for fit in fits)
-    good = [
-        fit for fit in fits if fit.within_rounding or fit.error <= within * least + 0.01 * within
-    ]
-    return sorted(good, key=lambda fit: log2(fit.error + 0.01) + 2 * len(fit.values))[:count]
-
-
-def _neighbours(best: Fit, sample: Logged) -> Iterator[Fit]:
-    """Skipped updates make the lengths look longer, so try shorter and rounder ones too."""
-    near = rounded(best, sample, loosely=True)
-    last = int(sample.steps[-1])
-    choices = []
-    for name in ("warmup", "total"):
-        length = round(near.values.get(name, 0))
-        slack = 48 + length // 200
-        rounder = (
-            spelling.roundest(length - slack, length + 1),
-            spelling.roundest(length - 8, length),
-        )
-        lengths = {
-            *range(length - 3, length + 2),
-            *rounder,
-            *([last] * (abs(length - last) < slack)),
-        }
-        choices.append([{name: float(n)} for n in lengths if n > 0] if length else [{}])
-    for warmup, total in product(*choices):
-        yield near._replace(values={**near.values, **warmup, **total})
 
 
 def _judge(
@@ -220,25 +129,6 @@ def _rank(candidate: _Candidate) -> tuple[int, float, str]:
         candidate.cost + 5 * log2(candidate.error + 2e-4),
         text,
     )
-
-
-def _epochs(logged: Logged) -> tuple[Logged, int] | None:
-    """One entry for each epoch and the epoch's length, if the rate changes only between epochs."""
-    changes = np.flatnonzero(np.diff(logged.rates))
-    if not 3 <= len(changes) <= 0.7 * len(logged):
-        return None
-    for lag in OFFSETS:
-        before, at = (logged.steps[entries] - float(lag) for entries in (changes, changes + 1))
-        gaps = np.diff(at)
-        usual = gaps[gaps < 1.5 * np.median(gaps)].mean() if np.ptp(gaps) else gaps[0]
-        epochs = np.cumsum(np.maximum(np.rint(np.diff(at, prepend=0) / usual - 0.01), 1))
-        length = spelling.common_period(before, at, epochs)
-        if length and length > 1:
-            numbers, entries = np.unique(
-                np.maximum(logged.steps - lag, 0) // length, return_index=True
-            )
-            return Logged(numbers, logged.rates[entries], logged.tolerance[entries]), length
-    return None
 
 
 def _conclude(found: list[_Candidate], logged: Logged) -> Identified:

@@ -33,7 +33,9 @@ def cost(data: Any) -> float:
     if isinstance(data, list):
         return sum(1 + cost(item) for item in data) - 1
     with suppress(ArithmeticError):
-        return len(Decimal(str(data).removesuffix("%")).normalize().as_tuple().digits)
+        digits = len(Decimal(str(data).removesuffix("%")).normalize().as_tuple().digits)
+        # Lengths come from the size of a data set, but nobody types a long rate.
+        return digits + 2 * max(digits - 3, 0) * isinstance(data, float)
     return 1
 
 
@@ -59,7 +61,8 @@ def _calls(fit: Fit) -> Iterator[Call]:
     if named.get("warmup"):
         if not rise.ahead:
             named.setdefault("warmup_from", 0)
-        named.setdefault("warmup_shape", rise.shape)
+        shape = named.get("warmup_shape", rise.shape)
+        named["warmup_shape"] = "linear" if shape == 1 else shape
     else:
         named = {name: value for name, value in named.items() if not name.startswith("warmup")}
     for name in named.keys() & {"end", "warmup_from"}:
@@ -83,7 +86,7 @@ def _calls(fit: Fit) -> Iterator[Call]:
         width = round(1 / (peak**2 * named["warmup"]))
         if width % 8 == 0:
             yield "noam", {"d_model": width, **rest}
-    rises_long = "total" in named and 0.15 < named.get("warmup", 0) / max(named["total"], 1)
+    rises_long = "total" in named and named.get("warmup", 0) / max(named["total"], 1) > 0.15
     if rises_long and family == body.shape == rise.shape and named.get("warmup_from"):
         cycle = {"rise": named["warmup"], "start": named["warmup_from"], "shape": family}
         if 2 * named["warmup"] == named["total"]:

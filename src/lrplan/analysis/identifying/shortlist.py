@@ -1,0 +1,108 @@
+"""Narrow the many pairs of a warmup and a body down to the few worth rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from math import log2
+
+import numpy as np
+
+from lrplan.analysis.checking.logged import Logged
+from lrplan.analysis.checking.tracking import EARLY_SKIPS, OFFSETS, STEPS_PER_SKIP
+from lrplan.analysis.identifying.fitting import Fit, fit, rounded
+from lrplan.analysis.identifying.forms import RISES, Body, Form, Rise
+from lrplan.analysis.identifying.guesses import bodies
+from lrplan.analysis.identifying.spelling import roundest
+from lrplan.analysis.identifying.views import View
+
+
+def likely_fits(view: View, sample: Logged) -> list[Fit]:
+    """Pick bodies by the entries after the top, then warmups by all, then fit each at each lag."""
+    # The default warmup, (t + 1) / W, has no spelling in stairs.
+    rises = [rise for rise in RISES if view.stretch == 1 or not rise.ahead]
+    after = sample[int(np.searchsorted(sample.steps, view.logged.steps[view.top], "right")) :]
+    after = after if view.top and len(after) > 4 else sample
+    fits = [
+        _fit_all(form, start, after if "warmup" in start else sample)
+        for body in bodies(view.logged, view.top)
+        for form, start in _starts(body, view, rises[:1])
+    ]
+    if view.top:
+        fits = [
+            _fit_all(form, start, sample)
+            for first in _best_of(fits, 5)
+            for form, start in _starts(_refined(first), view, rises)
+        ]
+    at_each_lag = []
+    for best in _best_of(fits, 10):
+        free = [name for name in best.values if name != "lag"]
+        for lag in sorted({*OFFSETS, round(best.values["lag"])}) if view.stretch == 1 else [0]:
+            at_each_lag.append(fit(best.form, {**best.values, "lag": max(lag, -1)}, free, sample))
+    return _best_of(at_each_lag, 18)
+
+
+def neighbours(fits: list[Fit], sample: Logged) -> Iterator[Fit]:
+    """Skipped updates make the lengths look longer, so try shorter and rounder ones too."""
+    last = int(sample.steps[-1])
+    firsts = {(f.form.body.family, f.form.rise, len(f.values)): f for f in reversed(fits)}
+    leaders = [f for f in fits if any(f is first for first in firsts.values())][:4]
+    for near in (rounded(leader, sample, loosely=True) for leader in leaders):
+        choices = []
+        for name in near.values.keys() & {"warmup", "total", "period"}:
+            length = round(near.values[name])
+            slack = min(EARLY_SKIPS, length // 10) + length // STEPS_PER_SKIP
+            lengths = {*range(length - 2, length + 2), roundest(length - slack - 1, length + 1)}
+            lengths |= {last, last + 1} if abs(length - last) <= slack else set()
+            choices.append([(name, float(n)) for n in sorted(lengths) if n > 0])
+        for changes in product(*choices):
+            yield near._replace(values={**near.values, **dict(changes)})
+
+
+def _refined(first: Fit) -> Body:
+    """The body with what the entries after the top have shown, which is all but its peak."""
+    body = first.form.body
+    shown = {name: first.values[name] for name in body.guess if name != "peak"}
+    return body._replace(guess={**body.guess, **shown})
+
+
+def _starts(body: Body, view: View, rises: list[Rise]) -> Iterator[tuple[Form, dict[str, float]]]:
+    logged, top = view.logged, view.top
+    start, first = {**body.guess, "lag": 0.0}, float(logged.steps[0])
+    if not top or body.family == "cyclic" or body.guess.get("rate", 0) < 0:
+        yield Form(body, Rise()), start
+        # A warmup that ended before the first entry still moves what follows it.
+        if not top and first > 1 and body.family not in ("constant", "staircase", "wsd"):
+            for rise in (rises[0], Rise(ahead=False))[: 1 + (body.family == "inverse_sqrt")]:
+                yield Form(body, rise), {**start, "warmup": first / 2}
+        return
+    start["warmup"] = (logged.steps[top - 1] + 3 * logged.steps[top]) / 4 + 0.5
+    for rise in rises:
+        shaped = {**start, "warmup_shape": 1.5} if rise.shape == "power" else start
+        if rise.shape != "geometric":
+            yield Form(body, rise), shaped
+        if not rise.ahead and len(rises) > 1:
+            low = max(logged.rates[0] / 2, 1e-6 * logged.peak)
+            yield Form(body, rise), {**shaped, "warmup_from": low}
+
+
+def _fit_all(form: Form, start: dict[str, float], logged: Logged) -> Fit:
+    # Only a rise shows the lag. Anywhere else the other parameters make up for it.
+    rising = "warmup" in start and logged.steps[0] < start["warmup"]
+    straight = "warmup_from" in start and form.rise.shape in ("linear", "geometric")
+    seen = (rising and not straight) or form.body.family == "cyclic"
+    return fit(form, start, [name for name in start if seen or name != "lag"], logged)
+
+
+def _best_of(fits: list[Fit], count: int) -> list[Fit]:
+    """Of those nearly as good as the best, the simplest few and the very best."""
+
+    def demerit(fit: Fit) -> float:
+        unusual = (fit.form.rise.shape != "linear") + min(abs(fit.values["lag"] - 0.5) / 4, 2)
+        return log2(fit.error + 0.01) + 2 * len(fit.values) + unusual
+
+    least = min(fit.error for fit in fits)
+    good = [fit for fit in fits if fit.within_rounding or fit.error <= 4 * least + 0.05]
+    simplest = sorted(good, key=demerit)[:count]
+    closest = min(good, key=lambda fit: fit.error)
+    return simplest if any(closest is fit for fit in simplest) else [*simplest, closest]
