@@ -1,4 +1,5 @@
 """Each cause, produced by really misusing a peer's scheduler in a tiny run."""
+# ruff: noqa: E501 (tables of cases)
 
 import json
 import os

@@ -1,4 +1,5 @@
 """What passes a check and what does not. The logs are worked out from the formulas."""
+# ruff: noqa: E501 (tables of cases)
 
 import json
 

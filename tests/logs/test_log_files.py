@@ -71,6 +71,11 @@ SAME = {
         json.dumps({"iter": s, "train": {"lr": [r, r / 10], "loss": str(x)}}) + "\n"
         for s, r, x in ROWS
     ),
+    "new keys later": "".join(
+        json.dumps({"step": s, "m": {"lr": r, f'a"{s > 2000}': 1}, "loss": x, str(s > 999): []})
+        + "\n"
+        for s, r, x in ROWS
+    ),
     "one metric an entry": "".join(
         json.dumps({"step": s, "key": key, "value": value}) + "\n"
         for s, r, x in ROWS
@@ -202,7 +207,7 @@ def test_a_pickle_is_refused_with_what_to_give(load):
         load(pickle.dumps({"learning_rate": 0.1}), name="training_args.bin")
 
 
-def test_damaged_files_raise_only_our_error(load):
+def test_damaged_files_raise_only_our_error(load, monkeypatch):
     from tensorboard.compat.proto.event_pb2 import Event
 
     events = [Event(file_version="brain.Event:2"), *(Event(step=step) for step in STEPS)]
@@ -214,7 +219,8 @@ def test_damaged_files_raise_only_our_error(load):
     pieces = [b'"', b",", b";", b"\n", b"\r", b"\0", b"{", b"}", b"[", b"]", b"-", b"\xff", b"e999"]
     pieces += [b"9" * 400, b"NaN", b"inf", b"null", b"true", b"step", b"epoch", b"\\ud800", b"^*$"]
     rng, outcomes = random.Random(0), set()
-    for _ in range(1500):
+    for _ in range(1000):
+        monkeypatch.setattr(text, "BLOCK", rng.choice([100, 1000, 1000]))
         data = bytearray(rng.choice(samples))
         for _ in range(rng.randint(1, 5)):
             at = rng.randrange(len(data) + 1)

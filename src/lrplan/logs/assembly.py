@@ -85,7 +85,7 @@ def _clock(
     if step is None and chosen == "row":
         return np.arange(table.rows, dtype=np.float64), False
     if step and not (epoch and step[0] == epoch[0]):
-        if np.any(step[1] % 1 > 0):
+        if np.any(step[1] > np.floor(step[1])):
             raise ScheduleError(
                 f"its steps in {quoted(step[0])} are not whole numbers. "
                 "Remove any thousands marks, or name another column with --step-column."
@@ -97,7 +97,7 @@ def _clock(
         return step[1], False
     if epoch is None or (chosen and step is None):
         raise _no_column("step", table)
-    if np.any(epoch[1] % 1 > 0):
+    if np.any(epoch[1] > np.floor(epoch[1])):
         length = _epoch_length(steps_per_epoch, "the log counts fractions of an epoch")
         return np.minimum(np.rint(epoch[1] * length), 2**53), False
     return epoch[1], True
