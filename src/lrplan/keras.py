@@ -18,7 +18,7 @@ require("keras", extra="keras")
 import keras  # noqa: E402
 
 
-@keras.saving.register_keras_serializable(package="lrplan")  # type: ignore[untyped-decorator]
+@keras.saving.register_keras_serializable(package="lrplan")
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):  # type: ignore[misc]
     """A schedule as an optimizer's `learning_rate`.
 

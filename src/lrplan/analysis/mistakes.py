@@ -101,7 +101,9 @@ def _unreached(schedule: Schedule, length: int) -> Iterator[Remark]:
     family, total = _family(schedule), schedule.total or length
     drops = [family["every"]] if family["name"] == "step_decay" else family.get("milestones", ())
     run = schedule.run._replace(steps=total)
-    missed = sorted(step for step in (run.count(drop, "drop") for drop in drops) if step >= length)
+    missed = sorted(
+        step for step in (run.measure(drop, "drop") for drop in drops) if step >= length
+    )
     if missed:
         yield Remark(
             "unreached milestone",

@@ -47,7 +47,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) 
 def number(value: float, digits: int = 4) -> str:
     """Rounded, and written as rates are: 3e-4, 0.05."""
     rounded = float(f"{value:.{digits}g}")
-    return write_number(rounded) if rounded >= 0 else f"{rounded:g}"
+    return write_number(rounded) if 0 <= rounded < 1e7 else f"{rounded:.{digits}g}"
 
 
 def shorten(text: str, width: int = 200) -> str:

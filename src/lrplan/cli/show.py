@@ -88,12 +88,12 @@ def _letter(index: int) -> str:
 def _read_steps(text: str, first: Schedule) -> list[int]:
     run = first.run._replace(steps=first.run.steps or first.total)
     words = [word.strip() for word in text.split(",") if word.strip()] or [text]
-    return [run.count(arguments.length("--at", word), "--at") for word in words]
+    return [run.measure(arguments.length("--at", word), "--at") for word in words]
 
 
 def _report(schedule: Schedule, at: list[int] | None, problem: dict[str, float]) -> dict[str, Any]:
     has_length = schedule.run.steps or schedule.total
-    report = {
+    report: dict[str, Any] = {
         "text": str(schedule),
         "total": schedule.total,
         "peak": schedule.peak,
@@ -136,8 +136,8 @@ def _print_report(report: dict[str, Any], index: int, count: int) -> None:
     if len(report["phases"]) > _MOST_PHASES:
         output.say(f"... and {len(report['phases']) - _MOST_PHASES:,} more, which --json lists.")
     if sums := report["sums"]:
-        about = "" if sums.exact else "about "
-        output.say(f"Sum of rates {about}{number(sums.rates)}; of squares {number(sums.squares)}.")
+        rates, squares = (number(x) if sums.exact else f"about {number(x, 3)}" for x in sums[:2])
+        output.say(f"Sum of rates {rates}; of squares {squares}.")
     infinite, finite = ("yes" if holds else "no" for holds in report["robbins_monro"])
     output.say(f"Robbins-Monro: sum infinite, {infinite}; sum of squares finite, {finite}.")
     if theory := report.get("theory"):
@@ -166,8 +166,11 @@ def _print_differences(schedules: Sequence[Schedule], stop: int) -> None:
             continue
         gap, peak = abs(found.a - found.b), max(schedules[0].peak, schedules[index].peak)
         output.say(
-            f"A and {_letter(index)} differ most at step {found.step:,}: {number(found.a)} against "
-            f"{number(found.b)},\na gap of {number(gap)} ({number(100 * gap / peak, 3)}% of the peak). "
+            f"A and {_letter(index)} differ most at step {found.step:,}: "
+            f"{number(found.a)} against {number(found.b)}."
+        )
+        output.say(
+            f"That is a gap of {number(gap)}, or {number(100 * gap / peak, 3)}% of the peak. "
             f"They first differ at step {found.first:,}."
         )
 

@@ -103,7 +103,11 @@ def length(name: str, value: Any) -> int | str:
     if unit and amount:
         return write_amount(amount, unit)
     if amount % 1:
-        hint = f'"{amount * 100:.10g}%" for a share of the run' if amount < 1 else "a whole number"
+        hint = (
+            f'"{float(amount) * 100:.10g}%" for a share of the run'
+            if amount < 1
+            else "a whole number"
+        )
         raise ScheduleError(f"{name}={quoted(value)} is not a whole number of steps. Write {hint}.")
     return int(amount)
 

@@ -168,7 +168,7 @@ class JaxMaths(TracedMaths):
         import jax
 
         super().__init__(jax.numpy)
-        self.limit = int(jax.numpy.iinfo(jax.dtypes.canonicalize_dtype(int)).max)
+        self.limit = 2 ** (8 * jax.dtypes.canonicalize_dtype(int).itemsize - 1) - 1
 
 
 class TorchMaths(TracedMaths):

@@ -88,7 +88,8 @@ class Call(NamedTuple):
                 items = value if isinstance(value, tuple) else (value,)
                 if any(isinstance(item, int | float) and item for item in items):
                     return key
-        return next(filter(None, (s._call.argument_in_steps() for s in self.operands())), None)
+        inner: Iterator[str | None] = (s._call.argument_in_steps() for s in self.operands())
+        return next(filter(None, inner), None)
 
     def text(self, quote_units: bool) -> str:
         values = dict(self.arguments)
@@ -162,7 +163,7 @@ def _write(value: Any, quote_units: bool) -> str:
             return repr(list(value))
         return f"[{', '.join(_write(item, quote_units) for item in value)}]"
     if isinstance(value, int):
-        return str(value) if quote_units else write_amount(value)
+        return str(value) if quote_units or value < 0 else write_amount(value)
     if isinstance(value, float):
         return write_number(value)
     return f'"{getattr(value, "__name__", type(value).__name__)}"'

@@ -44,6 +44,13 @@ class Plan(NamedTuple):
     length: Callable[[Run], int | None] = lambda _: None  # None: it takes the room it is given
     peak: float | None = None  # None: known only once laid out
 
+    def settled(self, curve: Curve) -> Plan:
+        """A plan that is complete as it stands is the same in any chain, and is laid out once."""
+        return self._replace(
+            lay=lambda place: self.lay(place) if place.stretch else curve,
+            length=lambda _: curve.total,
+        )
+
     def lay_inside(self, place: Place) -> Curve:
         """Lay out as an operand, where a length of its own need not fit the room."""
         fixed = not place.stretch and self.length(place.run) is not None
@@ -64,11 +71,11 @@ def ramp_curve(
 
 
 def _measure(over: Length | None, name: str) -> Callable[[Run], int | None]:
-    return lambda run: None if over is None else run.count(over, name)
+    return lambda run: None if over is None else run.measure(over, name)
 
 
 def _steps(place: Place, over: Length | None, name: str) -> int | None:
-    return place.room if over is None or place.stretch else place.run.count(over, name)
+    return place.room if over is None or place.stretch else place.run.measure(over, name)
 
 
 def _highest(*levels: Level | None) -> float:
@@ -115,7 +122,7 @@ def rise(peak: float, length: Length, start: Level | None, shape: ShapeLike) -> 
     return Plan(
         "warmup",
         lambda place: (
-            rise_curve(peak, place.run.count(length, "warmup"), start, shape)
+            rise_curve(peak, place.run.measure(length, "warmup"), start, shape)
             if length
             else Curve.empty(peak)
         ),
@@ -143,7 +150,7 @@ def chain(parts: Sequence[Plan], total: Length = WHOLE_RUN, name: str = "chain")
     def framed(run: Run) -> tuple[Run, int | None]:
         if total == WHOLE_RUN:
             return run, None
-        steps = run.count_positive(total, "total")
+        steps = run.measure_positive(total, "total")
         return (run if is_share(total) else run._replace(steps=steps)), steps
 
     def length(run: Run) -> int | None:

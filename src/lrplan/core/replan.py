@@ -20,7 +20,7 @@ def _as_planned(plan: Plan, run: Run) -> Run:
 def cooled(plan: Plan, at: Length, over: Length, to: Level, shape: ShapeLike) -> Plan:
     def lengths(run: Run) -> tuple[int, int]:
         run = _as_planned(plan, run)
-        return run.count(at, "at"), run.count_positive(over, "over")
+        return run.measure(at, "at"), run.measure_positive(over, "over")
 
     def lay(place: Place) -> Curve:
         start, steps = lengths(place.run)
@@ -41,15 +41,15 @@ def cooled(plan: Plan, at: Length, over: Length, to: Level, shape: ShapeLike) ->
 
 def extended(plan: Plan, at: Length, total: Length, rewarm: Length) -> Plan:
     def length(run: Run) -> int:
-        return _as_planned(plan, run).count_positive(total, "total")
+        return _as_planned(plan, run).measure_positive(total, "total")
 
     def lay(place: Place) -> Curve:
         if place.stretch:
             return plan.lay(place)
         old, steps = plan.lay_inside(place._replace(room=place.run.steps)), length(place.run)
         new_run = place.run._replace(steps=steps)
-        start = _as_planned(plan, place.run).count(at, "at")
-        joins = start + new_run.count(rewarm, "rewarm")
+        start = _as_planned(plan, place.run).measure(at, "at")
+        joins = start + new_run.measure(rewarm, "rewarm")
         if joins >= steps:
             raise ScheduleError(
                 f"total ({steps:,}) must be past at{' plus rewarm' if rewarm else ''} ({joins:,}). "

@@ -104,10 +104,13 @@ class Schedule:
             ("_facts", facts), ("_laid", None), ("_low", 0), ("_high", 0),
         ):  # fmt: skip
             _set(self, name, value)
-        try:  # noqa: SIM105 (faster than suppress, and every part of a chain comes through here)
-            _set(self, "_laid", self._lay())
+        try:
+            curve = self._lay()
         except Incomplete:
-            pass
+            return
+        _set(self, "_laid", curve)
+        if plan.length(facts._replace(steps=None)) is not None:
+            _set(self, "_plan", plan.settled(curve))
 
     def _lay(self) -> Curve:
         curve = self._plan.lay(Place(self._facts._replace(steps=None)))

@@ -123,11 +123,11 @@ def repeated(plan: Plan, times: int | None) -> Plan:
 
 def stepped(plan: Plan, every: Length) -> Plan:
     def length(run: Run) -> int | None:
-        own, stair = plan.length(run), run.count_positive(every, "every")
+        own, stair = plan.length(run), run.measure_positive(every, "every")
         return None if own is None else -(-own // stair) * stair
 
     def lay(place: Place) -> Curve:
-        stair = place.run.count_positive(every, "every")
+        stair = place.run.measure_positive(every, "every")
         return composites.Stairs(plan.lay_inside(place), stair).stepped()
 
     return Plan(plan.name, lay, length)
@@ -135,7 +135,7 @@ def stepped(plan: Plan, every: Length) -> Plan:
 
 def cut(plan: Plan, total: Length) -> Plan:
     def length(run: Run) -> int:
-        return run.count_positive(total, "total")
+        return run.measure_positive(total, "total")
 
     def lay(place: Place) -> Curve:
         curve = plan.lay_inside(place)

@@ -35,7 +35,7 @@ def restarts(
     floor = below(peak, end, "end")
 
     def lay(place: Place) -> Curve:
-        steps = place.run.count_positive(period, "period")
+        steps = place.run.measure_positive(period, "period")
         return Curve.of(Restarts(peak, floor, steps, growth, decay), "restarts")
 
     rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
@@ -54,7 +54,7 @@ def cyclic(
     floor = below(peak, low, "low")
 
     def lay(place: Place) -> Curve:
-        steps = place.run.count(period, "period")
+        steps = place.run.measure(period, "period")
         if steps < 2:
             raise ScheduleError(f"period must be 2 steps or more to go up and down, not {steps}.")
         return Curve.of(Triangles(floor, peak, steps, decay), "cycles")

@@ -68,7 +68,7 @@ def step_decay(
     """
 
     def lay(place: Place) -> Curve:
-        steps = place.run.count_positive(every, "every")
+        steps = place.run.measure_positive(every, "every")
         drops = _geometric(Drops(peak, gamma, steps), peak, math.log(gamma) / steps)
         return drops.after(place.elapsed)
 
@@ -96,7 +96,7 @@ def multistep(
         raise ScheduleError(f"gamma={gamma} makes the rate overflow at these milestones. Lower it.")
 
     def lay(place: Place) -> Curve:
-        drops_at = Counter(place.run.count(step, "milestones") for step in milestones)
+        drops_at = Counter(place.run.measure(step, "milestones") for step in milestones)
         segments, drops = [], 0
         for step in sorted({0, *drops_at}):
             drops += drops_at[step]
@@ -129,7 +129,7 @@ def exponential(
     change = math.log(gamma) if gamma else -(rate or 0.0)
 
     def lay(place: Place) -> Curve:
-        slope = change / place.run.count_positive(every, "every")
+        slope = change / place.run.measure_positive(every, "every")
         return _geometric(Exponential(peak, slope), peak, slope)
 
     rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
@@ -155,7 +155,7 @@ def inverse_time(
 
     def lay(place: Place) -> Curve:
         has_unit = isinstance(timescale, str)
-        scale = place.run.count_positive(timescale, "timescale") if has_unit else float(timescale)
+        scale = place.run.measure_positive(timescale, "timescale") if has_unit else float(timescale)
         return Curve.of(PowerLaw(peak, scale, power), "decay")
 
     rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
@@ -204,7 +204,7 @@ def noam(
     """
 
     def lay(place: Place) -> Curve:
-        peak = (int(d_model) * max(place.run.count(warmup, "warmup"), 1)) ** -0.5
+        peak = (int(d_model) * max(place.run.measure(warmup, "warmup"), 1)) ** -0.5
         return chain(_inverse_sqrt(peak, warmup, warmup_from, warmup_shape)).lay(place)
 
     return chain([_decay(lay, None)], total, "noam")

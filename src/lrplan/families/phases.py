@@ -70,7 +70,7 @@ def warmup(
     spaced = plans.chain([plans.rise(0.0, over, None, "linear"), main])
 
     def lay(place: Place) -> Curve:
-        steps = place.run.count(over, "warmup")
+        steps = place.run.measure(over, "warmup")
         rest = spaced.lay(place).after(steps)
         return Curve.joined([plans.rise_curve(rest.rate(0), steps, start, shape), rest])
 
@@ -94,7 +94,7 @@ def interpolate(steps: Lengths, values: Rates) -> Plan:
     has_units = str in set(map(type, points))
 
     def lay(place: Place) -> Curve:
-        at = [place.run.count(step, "steps") for step in points] if has_units else points
+        at = [place.run.measure(step, "steps") for step in points] if has_units else points
         if not all(map(lt, at, at[1:])):
             i = next(i for i in range(len(at)) if at[i] >= at[i + 1])
             raise ScheduleError(
@@ -106,6 +106,6 @@ def interpolate(steps: Lengths, values: Rates) -> Plan:
         return Curve.joined([wait, lines])
 
     def length(run: Run) -> int:
-        return run.count(points[-1], "steps")
+        return run.measure(points[-1], "steps")
 
     return Plan("interpolate", lay, length, max(rates))

@@ -10,7 +10,6 @@ from lrplan.core.calls import (
     FORMAT,
     MAX_DEPTH,
     MAX_PARTS,
-    SIGNATURES,
     check_format,
     rebuild,
 )
@@ -25,29 +24,45 @@ def from_dict(data: Mapping[str, Any]) -> Schedule:
     cosine(0.1, total=100)
     """
     check_format("schedule", data, FORMAT)
-    parts = 0
+    root = {key: value for key, value in data.items() if key != "format"}
+    _check_size(root)
+    return _read(root)
 
-    def read(node: Any, depth: int) -> Schedule:
-        nonlocal parts
-        parts += 1  # counted here because one dict can stand in many places
-        if depth > MAX_DEPTH or parts > MAX_PARTS:
-            raise ScheduleError(
-                f"a schedule may nest {MAX_DEPTH} deep and have {MAX_PARTS:,} parts."
-            )
-        if not isinstance(node, Mapping) or "call" not in node:
-            raise ScheduleError(f'expected a dict with a "call", not {quoted(node)}.')
-        name = node["call"]
-        if not isinstance(name, str) or name not in BUILDERS:
-            raise unknown("family", name, BUILDERS)
-        named: dict[str, Any] = {}
-        for key, value in node.items():
-            if key == SIGNATURES[name].variadic:
-                items = value if isinstance(value, list) else [value]
-                named[key] = [read(item, depth + 1) for item in items]
-            elif key != "call":
-                argument = "self" if key == "schedule" else str(key)
-                named[argument] = read(value, depth + 1) if isinstance(value, Mapping) else value
-        schedule: Schedule = rebuild(name, named)
-        return schedule
 
-    return read({key: value for key, value in data.items() if key != "format"}, 1)
+def _check_size(root: Mapping[str, Any]) -> None:
+    """Before anything is built, because one dict can stand in very many places."""
+    level, parts = [root], 1
+    for _ in range(MAX_DEPTH):
+        nodes, level = level, []
+        for node in nodes:
+            items = [*node.values(), *_parts(node.get("parts", []))]
+            level += [item for item in items if isinstance(item, Mapping)]
+            if parts + len(level) > MAX_PARTS:
+                break
+        parts += len(level)
+        if not level:
+            return
+        if parts > MAX_PARTS:
+            break
+    raise ScheduleError(f"a schedule may nest {MAX_DEPTH} deep and have {MAX_PARTS:,} parts.")
+
+
+def _parts(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _read(node: Any) -> Schedule:
+    if not isinstance(node, Mapping) or "call" not in node:
+        raise ScheduleError(f'expected a dict with a "call", not {quoted(node)}.')
+    name = node["call"]
+    if not isinstance(name, str) or name not in BUILDERS:
+        raise unknown("family", name, BUILDERS)
+    named: dict[str, Any] = {}
+    for key, value in node.items():
+        if key == "parts":
+            named[key] = [_read(item) for item in _parts(value)]
+        elif key != "call":
+            argument = "self" if key == "schedule" else str(key)
+            named[argument] = _read(value) if isinstance(value, Mapping) else value
+    schedule: Schedule = rebuild(name, named)
+    return schedule

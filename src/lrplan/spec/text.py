@@ -39,6 +39,8 @@ def parse(text: str) -> Schedule:
         raise ScheduleError(f"parse needs text, not {quoted(text)}.")
     if len(text) > MAX_CHARACTERS:
         raise ScheduleError(f"the text is over the limit of {MAX_CHARACTERS:,} characters.")
+    if text.count("(") > 2 * MAX_PARTS:
+        raise ScheduleError(f"the text has more than the limit of {MAX_PARTS:,} parts.")
     parser = _Parser(text)
     value = parser.product(0)
     parser.expect("")

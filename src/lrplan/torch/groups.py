@@ -28,7 +28,7 @@ def _own_scale(group: Group) -> float:
 
 
 def _base(group: Group) -> float:
-    return float(group.get("initial_lr", group["lr"]))
+    return float(group["initial_lr" if "initial_lr" in group else "lr"])
 
 
 def assign_scales(groups: Sequence[Group], given: Mapping[int, float], schedule: Schedule) -> None:

@@ -185,7 +185,7 @@ class Scheduler(LRScheduler):
         return [*self._settings.rates()]
 
     get_lr = get_last_lr
-    _last_lr = property(get_last_lr)  # type: ignore[assignment]
+    _last_lr = property(get_last_lr)
 
     def _initial_step(self) -> None:
         self.seek(0)
@@ -206,7 +206,7 @@ class Scheduler(LRScheduler):
         )
         self._restore(saved, self._settings.resumed(saved, self._on_change))
         if "format" not in state_dict and state_dict.get("_last_lr"):
-            before, after = float(state_dict["_last_lr"][0]), self.get_last_lr()[0]
+            before, after = float(state_dict["_last_lr"][0]), self._settings.rates()[0]
             if abs(after - before) > 0.1 * max(before, self.base_lrs[0]):
                 warnings.warn(
                     f"At step {saved.clock:,} the rate jumps from {before:.4g} to {after:.4g}. If "

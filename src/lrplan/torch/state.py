@@ -24,7 +24,7 @@ CLOCK = PREFIX + "clock"
 class State(NamedTuple):
     clock: int
     """Updates made; or tokens or samples seen, if those are what is counted."""
-    count: str
+    counts: str
     schedules: str
     """JSON: each setting's schedule in dict form, or null for a plain function."""
     plateau: str
@@ -59,10 +59,10 @@ def resumed(
     state: State, wanted: Mapping[str, Schedule], count: str, on_change: str
 ) -> dict[str, Schedule]:
     """The schedules to carry on with."""
-    if state.count != count and not {state.count, count} <= {"updates", "calls"}:
+    if state.counts != count and not {state.counts, count} <= {"updates", "calls"}:
         raise ScheduleError(
-            f"the checkpoint counts {state.count}, but this scheduler counts {count}. "
-            f'Give count="{state.count}", or start= with the {count} so far.'
+            f"the checkpoint counts {state.counts}, but this scheduler counts {count}. "
+            f'Give count="{state.counts}", or start= with the {count} so far.'
         )
     schedules = dict(wanted)
     saved = {} if on_change == "new" else json.loads(state.schedules)

@@ -37,6 +37,7 @@ class Updates:
         flag = getattr(optimizer, _SCALER_FLAG, False)
         self.scaler = flag if isinstance(flag, ScalerProbe) else ScalerProbe(bool(flag))
         setattr(optimizer, _SCALER_FLAG, self.scaler)
+        self.watched: torch.Tensor = torch.empty(0)  # the weight whose gradient is looked at
         self.reset()
 
     def reset(self) -> None:
