@@ -145,3 +145,15 @@ def test_bad_input(cli, saved, tmp_path, arguments, message):
     ran = cli(*(word for given in arguments for word in stand_ins.get(given, [given])))
     assert (ran.code, ran.out) == (2, "")
     assert message in ran.err
+
+
+def test_a_log_with_a_row_for_each_epoch(cli, tmp_path):
+    logs = []
+    for index, schedule in enumerate(FITTED):
+        _, steps, losses, _ = noisy_run(schedule)
+        logs.append(tmp_path / f"{index}.csv")
+        rows = np.column_stack([np.arange(len(steps)), schedule(steps - 25), losses])
+        np.savetxt(logs[-1], rows, "%.10g", ",", header="epoch,lr,val_loss", comments="")
+    ran = cli("forecast", *logs, "--for", "wsd(1e-3, warmup=2, total=100)", "--json")
+    assert "steps here are epochs" in ran.err
+    assert json.loads(ran.out)["candidates"][0]["loss"] == pytest.approx(true_final(WSD), abs=0.02)

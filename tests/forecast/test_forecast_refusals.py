@@ -112,7 +112,6 @@ def test_a_diverged_run_is_named_and_left_out(reason):
         law.predict(5 * WSD, [TOTAL])
 
 
-@pytest.mark.filterwarnings("ignore:run 1 is left out")
 def test_no_usable_run():
     with pytest.raises(ScheduleError, match="run 1 is left out: it has 3 losses"):
         forecast.fit([forecast.Run(COSINE, [1000, 2000, 3000], [3, 2, 1])])
@@ -140,3 +139,21 @@ def test_runs_of_different_models_are_refused():
 def test_malformed_runs(runs, message):
     with pytest.raises(ScheduleError, match=message):
         forecast.fit(runs)
+
+
+def test_a_loss_below_zero_is_refused_if_the_runs_never_had_one():
+    lowest = min(run.losses.min() for run in usual_runs())
+    law = forecast.fit(run._replace(losses=run.losses - lowest + 0.01) for run in usual_runs())
+    with pytest.raises(ScheduleError, match="below 0"):
+        law.predict(lp.wsd(PEAK, warmup=WARMUP, total=3 * TOTAL), [3 * TOTAL])
+    with pytest.raises(ScheduleError, match="below 0"):
+        law.optimize(3 * TOTAL)
+
+
+def test_no_optimum_is_offered_if_decay_did_not_help():
+    steps = np.arange(50, TOTAL + 1, 50)
+    runs = [
+        forecast.Run(s, steps, 2 + s.values().cumsum()[steps - 1] ** -0.5) for s in (COSINE, WSD)
+    ]
+    with pytest.raises(ScheduleError, match="do not show that decay lowers the loss"):
+        forecast.fit(runs).optimize(TOTAL)

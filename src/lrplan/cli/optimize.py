@@ -47,7 +47,7 @@ def optimize(
         logs or [], stored, save, schedules, run_warmup,
         facts, step_column=step_column, lr_column=lr_column, loss_column=loss_column,
     )  # fmt: skip
-    length = None if warmup is None else facts.count(arguments.length("warmup", warmup), "warmup")
+    length = None if warmup is None else facts.measure(arguments.length("warmup", warmup), "warmup")
     best = law.optimize(steps, peak, length)
     rise = best.to_dict().get("warmup", 0)
     baselines = {

@@ -25,10 +25,10 @@ def fit(runs: Iterable[Run]) -> Law:
     that diverged is left out, with a warning that `Law.left_out` repeats.
     """
     curves, left_out = _usable(_named(runs))
-    for reason in left_out:
-        warnings.warn(reason, stacklevel=2)
     if not curves:
         raise ScheduleError(f"{' '.join(left_out)} Add a finished run whose loss falls.")
+    for reason in left_out:
+        warnings.warn(reason, stacklevel=2)
     support.check_runs(curves)
     points = min(POINTS_PER_RUN, MAX_POINTS // len(curves))
     evidence = Evidence(tuple(condensed(curve, points) for curve in curves))
@@ -39,7 +39,8 @@ def fit(runs: Iterable[Run]) -> Law:
         worst = max(law.runs, key=lambda run: run.error)
         raise ScheduleError(
             f"the runs do not follow one law: {worst.name} is furthest from it. Give runs of one "
-            "model, with the same data, batch size and kind of loss, each with its own schedule."
+            "model, with the same data, batch size and kind of loss, each with its own schedule. "
+            "A training loss that drops at each epoch follows none: give the validation loss."
         )
     return law
 

@@ -62,6 +62,7 @@ class Law:
         # The whole schedule decides what is supported, even if only its start is asked for.
         length = max(last, min(schedule.total or self.horizon, MAX_STEPS))
         loss, deviation = self._posterior.along(self._supported(schedule, length, last), asked)
+        support.check_losses(loss, self._posterior)
         return Prediction(asked, loss, loss - Z90 * deviation, loss + Z90 * deviation)
 
     def rank(self, schedules: Iterable[Schedule]) -> list[Ranked]:
@@ -74,6 +75,7 @@ class Law:
         if not candidates:
             return []
         loss, covariance = self._posterior.finals([self._whole(each) for each in candidates])
+        support.check_losses(loss, self._posterior)
         margins = Z90 * np.sqrt(covariance.diagonal())
         tied = np.abs(loss[:, None] - loss) <= _margins_between(covariance)
         np.fill_diagonal(tied, False)
@@ -109,7 +111,10 @@ class Law:
             raise ScheduleError(
                 f"the warmup takes all {total:,} steps. Shorten it, or raise total."
             )
-        return search.best_schedule(self._posterior, total, peak, rise)
+        support.check_decay_helps(self._posterior)
+        best = search.best_schedule(self._posterior, total, peak, rise)
+        self.rank([best])  # so that it is refused if its forecast would be
+        return best
 
     def gain(self, schedule: Schedule, over: Schedule) -> Gain:
         """How much lower `schedule` ends than a baseline, and what that is worth in steps.

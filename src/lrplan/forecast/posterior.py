@@ -136,6 +136,11 @@ class Posterior:
         precision = self._slopes.T @ self._slopes + np.diag(SPREAD**-2)
         self._doubt = np.linalg.inv(cholesky(precision))
 
+    def parameter(self, name: str) -> tuple[float, float]:
+        """A parameter's likeliest value and its standard deviation."""
+        index = list(formula.PRIORS).index(name)
+        return float(self.parameters[index]), float(np.linalg.norm(self._doubt[index]))
+
     def _end(self, profile: Profile) -> History:
         return History(profile, np.array([round(profile.edges[-1])]), self.units)
 

@@ -39,9 +39,9 @@ def loads(text: str | bytes) -> tuple[Posterior, tuple[str, ...]]:
         data = None
     if not isinstance(data, dict) or data.get("kind") != KIND:
         raise ScheduleError("this is not a saved law. Give the whole JSON that lrplan wrote.")
-    if data.get("format") != FORMAT:
+    if isinstance(data.get("format"), int) and data["format"] > FORMAT:
         raise ScheduleError(
-            f"this law has format {quoted(data.get('format'))}, and this lrplan reads format "
+            f"this law has format {quoted(data['format'])}, and this lrplan reads format "
             f"{FORMAT}. Upgrade lrplan."
         )
     try:
@@ -52,6 +52,7 @@ def loads(text: str | bytes) -> tuple[Posterior, tuple[str, ...]]:
 
 
 def _posterior(data: dict[str, Any]) -> Posterior:
+    _demand(data["format"] == FORMAT)
     curves = tuple(map(_curve, data["runs"]))
     parameters = _finite([data["parameters"][name] for name in PRIORS])
     sizes = Sizes(*_finite([data["sizes"][name] for name in Sizes._fields]).tolist())

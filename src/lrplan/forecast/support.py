@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from lrplan.core.errors import ScheduleError
-from lrplan.forecast.profile import Profile
+from lrplan.forecast.posterior import Posterior
+from lrplan.forecast.profile import Floats, Profile
+from lrplan.forecast.results import Z90
 from lrplan.forecast.runs import Curve
 
 DECAYED = 0.7
@@ -50,6 +52,26 @@ def check_schedule(profile: Profile, last: int, curves: tuple[Curve, ...]) -> No
         raise ScheduleError(
             f"the rate rises for {profile.warmup:,} steps, and for at most {warmup:,} in the "
             f"runs. Add a run with a warmup of {profile.warmup // 2 + 1:,} steps or more."
+        )
+
+
+def check_losses(losses: Floats, posterior: Posterior) -> None:
+    if losses.min() < 0 <= posterior.units.lowest_loss:
+        raise ScheduleError(
+            "the law would take the loss below 0, so it does not hold that far. If the runs "
+            "memorise their data, give their validation loss; or add a run like this one."
+        )
+
+
+def check_decay_helps(posterior: Posterior) -> None:
+    """Without this, the optimum would be to hold the peak to the end, on no evidence."""
+    noise, deviation = posterior.parameter("noise")
+    if noise < Z90 * deviation:
+        curves = posterior.evidence.curves
+        profile = curves[0].profile
+        raise ScheduleError(
+            "the runs do not show that decay lowers the loss, so no best decay can be found. "
+            f"Add a run with a short cooldown, such as {_like(profile, profile.peak, curves)}."
         )
 
 
