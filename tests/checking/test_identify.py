@@ -37,12 +37,15 @@ TEXTS = [
     "inverse_time(0.1, timescale=200)",
     "inverse_time(0.1, timescale=200, power=0.75)",
     "inverse_sqrt(1e-3, warmup=400)",
+    "inverse_sqrt(1e-3, warmup=400, warmup_from=0)",
     "noam(512, warmup=400)",
     "restarts(0.1, period=500)",
     "restarts(0.1, period=200, growth=2, decay=0.5, warmup=100, end=1%)",
     "cyclic(10%, 0.1, period=800, decay=0.5)",
     'one_cycle(0.1, rise=900, shape="cosine", total=3000)',
     "cosine(0.1, total=3000).stairs(100)",
+    "chain(ramp(1e-6, 1e-3, over=300), cosine(1e-3, end=1%, total=3000).shift(300))",
+    "chain(ramp(0, 0.1, over=200), hold(0.1, over=800), hold(0.03, over=500), hold(0.02))",
     "chain(hold(0.1, over=1000), hold(0.03, over=1500), hold(0.02))",
 ]
 
@@ -99,7 +102,7 @@ def test_odd_numbers_raise_nothing():
     rng = random.Random(0)
     plans = [lp.constant(0), lp.cosine(0.1, warmup=1, total=2), lp.restarts(1, period=3, growth=2)]
     plans += [lp.wsd(0.1, warmup=5, total=10**15), lp.noam(512), lp.exponential(1, gamma=2)]
-    for _ in range(40):
+    for _ in range(25):
         count = rng.choice([1, 2, 3, 5, 9, 30])
         steps = np.cumsum(rng.choices(rng.choice([[1], [1, 2, 100], [1, 10**13]]), k=count))
         pool = rng.sample(

@@ -21,7 +21,8 @@ class Logged:
     tolerance: Floats
 
     @classmethod
-    def of(cls, steps: ArrayLike, rates: ArrayLike) -> Logged:
+    def of(cls, steps: ArrayLike, rates: ArrayLike, slack: float = 1e-6) -> Logged:
+        """`slack` is the share by which even a rate in full precision may be off."""
         try:
             at, values = np.asarray(steps, np.float64), np.asarray(rates, np.float64)
         except (TypeError, ValueError, OverflowError):
@@ -35,7 +36,7 @@ class Logged:
         if not (np.abs(values) < 1e30).all():
             raise ScheduleError("rates must be finite and below 1e30. Is this the right column?")
         values = np.where(np.abs(values) < 1e-60, 0.0, values)  # So that ratios stay finite.
-        return cls(at.astype(np.int64), values, _tolerance(values))
+        return cls(at.astype(np.int64), values, _tolerance(values, slack))
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -58,7 +59,7 @@ class Logged:
         return self[np.unique(np.minimum(np.concatenate(picks).astype(np.int64), count - 1))]
 
 
-def _tolerance(rates: Floats) -> Floats:
+def _tolerance(rates: Floats, slack: float) -> Floats:
     """Half a unit of the last digit that the logger kept, plus the noise of its arithmetic.
 
     A logger keeps either so many significant digits or so many decimals. Each rule, measured on
@@ -85,6 +86,6 @@ def _tolerance(rates: Floats) -> Floats:
         last_digit = 10.0 ** (np.floor(np.log10(size) + 1e-12) - kept + 1)
     # Up to nine digits are the shortest spelling of a float32.
     single = digits <= 9 or bool((levels.astype(np.float32) == levels).all())
-    noise = 1e-5 * size + 3e-7 * levels[-1] if single else 1e-6 * size + 1e-9 * levels[-1]
+    noise = 1e-5 * size + 3e-7 * levels[-1] if single else slack * size + 1e-9 * levels[-1]
     tolerance: Floats = np.maximum(last_digit, unit) / 2 + noise
     return tolerance

@@ -67,7 +67,7 @@ def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: L
         best = int(squares.argmin())
         if squares[best] < before:
             x, error = trials[best], tried[best]
-        if not 1e-12 < squares[best] < 0.998 * before:
+        if not 1e-15 < squares[best] < 0.998 * before:
             break
     values = {**start, **dict(zip(names, x.tolist(), strict=True))}
     within = bool((np.abs(error) * allowed <= logged.tolerance).all())
@@ -128,7 +128,8 @@ def _round_values(name: str, current: Mapping[str, float]) -> list[float]:
     values = [DEFAULTS[name]] if name in DEFAULTS and name != "warmup" else []
     if name == "end" and "total" in current:
         values += [float(f"{share * current['peak']:.12g}") for share in (0.1, 0.01)]
-    values += [float(f"{value:.{digits}g}") for digits in range(1, 17 if name in LENGTHS else 9)]
+        values.append(1e-7)  # transformers' default
+    values += [float(f"{value:.{digits}g}") for digits in range(1, 17 if name in LENGTHS else 11)]
     if name in LENGTHS:
         values = [float(round(length)) for length in values]
     return [*dict.fromkeys(values)]

@@ -84,11 +84,14 @@ class Form(NamedTuple):
             return body
         done = np.clip((t + ahead) / np.maximum(p["warmup"], 1e-9), 0, 1)
         rise = p["warmup_from"] + (p["peak"] - p["warmup_from"]) * _RISES[self.rise.shape](done, p)
-        return np.where(t < p["warmup"], rise, body)
+        # At a jump, half a step keeps the entry there on its side while the fit closes in.
+        return np.where(t + 0.5 * (self.body.family == "overlaid") < p["warmup"], rise, body)
 
     def _body(self, steps: Floats, t: Floats, p: Parameters) -> Any:
         """The rates `t` steps after the warmup."""
         family, peak, end, warmup = self.body.family, p["peak"], p["end"], p["warmup"]
+        if family == "overlaid":
+            t, warmup = t + warmup, 0
         if "total" in p:
             length = np.maximum(p.get("decay", p["total"] - warmup), 1e-9)
             done = np.clip(1 - (p["total"] - warmup - t) / length, 0, 1)

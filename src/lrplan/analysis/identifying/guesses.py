@@ -34,6 +34,8 @@ def bodies(logged: Logged, top: int) -> Iterator[Body]:
     for family in ("linear", "cosine"):
         yield Body(family, {"peak": peak, "total": start + at / done[family]}, family)
         yield Body(family, {"peak": peak, "total": lowest, **floor}, family)
+    if top:  # timm lays the warmup over the start of the decay.
+        yield Body("overlaid", {"peak": peak, "total": lowest, **floor}, "cosine")
     for power, end in ((2.0, {}), (0.5, {}), (2.0, floor), (0.5, floor)):
         total = lowest + 1 if end else start + at / (1 - (1 - share) ** (1 / power))
         guess = {"peak": peak, "total": max(total, lowest + 1), "power": power, **end}

@@ -56,7 +56,7 @@ def identify(steps: ArrayLike, rates: ArrayLike) -> Identified:
     >>> print(identify([0, 20, 40, 60, 80], [0.5, 0.4, 0.3, 0.2, 0.1]).schedule)
     linear(0.5, total=100)
     """
-    logged = Logged.of(steps, rates)
+    logged = Logged.of(steps, rates, slack=1e-9)
     if len(logged) < 3:
         return Identified(None, f"Too few points to decide: the log has only {len(logged)}.")
     if logged.rates.min() < -1e-6 * logged.peak:
@@ -72,7 +72,7 @@ def identify(steps: ArrayLike, rates: ArrayLike) -> Identified:
     found += [
         _judge(schedule, lag, 1, logged, may_skip=False)
         for lag in OFFSETS
-        for schedule in spelling.levels(logged, lag)
+        for schedule in spelling.levels(logged, top_of(logged), lag)
     ]
     return _conclude(found, logged)
 
@@ -112,7 +112,7 @@ def _judge(
     skipped = track.skipped if track.complete else lag - offset
     # Counting from 1 is common. A run is likely to stop where its schedule does.
     cost = spelling.cost(schedule.to_dict()) + min(skipped, 6)
-    cost += 0 if offset == 0 else 1 if offset == 1 and logged.steps[0] else 3
+    cost += 0 if offset == 0 else 1 if offset == 1 and logged.steps[0] else 6
     cost -= 2 * (
         schedule.total == logged.steps[-1] + 1 - offset or schedule.total == logged.steps[-1]
     )

@@ -77,6 +77,9 @@ def _starts(body: Body, view: View, rises: list[Rise]) -> Iterator[tuple[Form, d
                 yield Form(body, rise), {**start, "warmup": first / 2}
         return
     start["warmup"] = (logged.steps[top - 1] + 3 * logged.steps[top]) / 4 + 0.5
+    if body.family == "overlaid":
+        yield Form(body, Rise(ahead=False)), {**start, "warmup_from": logged.rates[0]}
+        return
     for rise in rises:
         shaped = {**start, "warmup_shape": 1.5} if rise.shape == "power" else start
         if rise.shape != "geometric":
@@ -90,7 +93,12 @@ def _fit_all(form: Form, start: dict[str, float], logged: Logged) -> Fit:
     # Only a rise shows the lag. Anywhere else the other parameters make up for it.
     rising = "warmup" in start and logged.steps[0] < start["warmup"]
     straight = "warmup_from" in start and form.rise.shape in ("linear", "geometric")
-    seen = (rising and not straight) or form.body.family == "cyclic"
+    family = form.body.family
+    seen = (
+        (rising and not straight)
+        or family == "cyclic"
+        or (family in ("inverse_sqrt", "overlaid") and "warmup" in start)
+    )
     return fit(form, start, [name for name in start if seen or name != "lag"], logged)
 
 

@@ -13,10 +13,12 @@ import numpy as np
 from lrplan.analysis.checking.logged import Floats, Logged
 from lrplan.analysis.identifying.fitting import Fit
 from lrplan.analysis.identifying.forms import DEFAULTS, LENGTHS
+from lrplan.core.arguments import Level
 from lrplan.core.calls import BUILDERS
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
-from lrplan.families.phases import chain, hold
+from lrplan.families.annealed import cosine
+from lrplan.families.phases import chain, hold, ramp
 
 Call = tuple[str, dict[str, Any]]
 
@@ -35,19 +37,28 @@ def cost(data: Any) -> float:
     with suppress(ArithmeticError):
         digits = len(Decimal(str(data).removesuffix("%")).normalize().as_tuple().digits)
         # Lengths come from the size of a data set, but nobody types a long rate.
-        return digits + 2 * max(digits - 3, 0) * isinstance(data, float)
+        return min(digits + 2 * max(digits - 3, 0), 9) if isinstance(data, float) else digits
     return 1
 
 
 def schedules(fit: Fit, stretch: int) -> Iterator[Schedule]:
     """Each way to write `fit`. A `stretch` above 1 is the number of steps in one of the fit's."""
+    builders = {**BUILDERS, "overlaid": _overlaid}
     for family, arguments in _calls(fit):
         for name in arguments.keys() & {*LENGTHS, "every"}:
             if isinstance(arguments[name], int):
                 arguments[name] *= stretch
         with suppress(ScheduleError):
-            schedule: Schedule = BUILDERS[family](**arguments)
+            schedule: Schedule = builders[family](**arguments)
             yield schedule.stairs(stretch) if stretch > 1 else schedule
+
+
+def _overlaid(
+    peak: float, total: int, warmup: int = 0, warmup_from: Level = 0, end: Level = 0, **_: str
+) -> Schedule:
+    return chain(
+        ramp(warmup_from, peak, over=warmup), cosine(peak, end=end, total=total).shift(warmup)
+    )
 
 
 def _calls(fit: Fit) -> Iterator[Call]:
@@ -147,12 +158,29 @@ def roundest(above: float, up_to: float) -> int:
     return next((top // size * size for size in sizes if top // size * size > max(above, 0)), top)
 
 
-def levels(logged: Logged, lag: int) -> Iterator[Schedule]:
-    """A few flat stretches at any levels, as a scheduler that watches the loss leaves them."""
-    changes = np.flatnonzero(np.diff(logged.rates))
-    if 0 < len(changes) < min(MOST_LEVELS, len(logged) / 3) and logged.rates.min() >= 0:
-        steps = logged.steps - lag
-        lengths = np.diff([0, *(roundest(steps[at], steps[at + 1]) for at in changes)]).tolist()
-        rates = [float(f"{rate:.7g}") for rate in logged.rates[[0, *(changes + 1)]]]
-        with suppress(ScheduleError):
-            yield chain(*(hold(r, over=n) for r, n in zip(rates, [*lengths, None], strict=True)))
+def _shortest(rate: float, within: float) -> float:
+    spelt = (0.0, *(float(f"{rate:.{digits}g}") for digits in range(1, 17)))
+    return next((short for short in spelt if abs(short - rate) <= within), float(rate))
+
+
+def levels(logged: Logged, top: int, lag: int) -> Iterator[Schedule]:
+    """Flat stretches at any levels from `top` on, as a scheduler that watches the loss makes."""
+    changes = top + np.flatnonzero(np.diff(logged.rates[top:]))
+    if not 0 < len(changes) < min(MOST_LEVELS, (len(logged) - top) / 3):
+        return
+    steps, firsts = logged.steps - lag, logged[np.append(top, changes + 1)]
+    rates = [*map(_shortest, firsts.rates, np.minimum(firsts.tolerance, 1e-6 * firsts.rates))]
+    with suppress(ScheduleError):
+        phases, warmup = [], 0
+        if top > 1 and logged.rates[top - 1] > logged.rates[0]:
+            slope, start = np.polyfit(steps[:top], logged.rates[:top] / rates[0], 1)
+            warmup = round((1 - start) / slope)
+            phases.append(
+                ramp(_shortest(max(start, 0) * rates[0], 1e-7 * rates[0]), rates[0], over=warmup)
+            )
+        lengths = np.diff(
+            [warmup, *(roundest(steps[at], steps[at + 1]) for at in changes)]
+        ).tolist()
+        yield chain(
+            *phases, *(hold(r, over=n) for r, n in zip(rates, [*lengths, None], strict=True))
+        )
