@@ -120,9 +120,40 @@ def trials(family, arguments, steps, rates, lags):
     yield "identify is exact to the rounding", found.exact, answer
 
 
+def mistakes(rng):
+    """A plain plan, and a log of it with each mistake made in turn."""
+    total, offset = rng.choice([24, 60, 200, 5000, 100_000]), rng.choice([0, 1])
+    family, warmup = rng.choice([lp.linear, lp.cosine, lp.wsd]), rng.choice([0, total // 8])
+    every, rounding = (
+        max(1, total // rng.choice([20, 100, 1000])),
+        rng.choice(["exact", *ROUNDINGS]),
+    )
+    shared = {"warmup": warmup, "warmup_from": rng.choice([None, 0]), "total": total}
+    plan, steps = family(1e-3, **shared), np.arange(every * offset, total + offset, every)
+    t, at = steps - offset, total * rng.choice([3, 5]) // 12
+    made = {
+        "too-fast": plan(t * rng.choice([2, 3, 4])),
+        "once-per-epoch": plan(t // (total // rng.choice([3, 6]))),
+        "restarted": plan(np.where(t < at, t, t - at)),
+        "frozen": plan(np.minimum(t, at)),
+        "factor": plan(t) * rng.choice([0.1, 0.5, 8]),
+        "total": family(1e-3, **{**shared, "total": total * rng.choice([5, 9, 13]) // 4})(t),
+        "warmup": family(1e-3, **{**shared, "warmup": total // 4})(t),
+    }
+    if (
+        family is lp.wsd
+    ):  # A run that never leaves the flat stretch looks frozen, whatever the cause.
+        made = {cause: made[cause] for cause in ("too-fast", "frozen", "factor", "warmup")}
+    for cause, rates in made.items():
+        verdict = check(plan, steps, ROUNDINGS[rounding](rates, rates.max()))
+        answer = f"{plan}, every {every}, {rounding}, offset {offset}: {verdict.cause}"
+        yield f"{cause} is named", bool(verdict.cause and verdict.cause.name == cause), answer
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--mistakes", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--verbose", action="store_true", help="print each wrong answer")
@@ -150,6 +181,8 @@ def main():
         schedule = getattr(lp, name)(**arguments)
         *log, about = random_log(rng, schedule)
         record("random", f"#{run} {schedule}, {about}", trials(getattr(lp, name), arguments, *log))
+    for run in range(options.seed, options.seed + options.mistakes):
+        record("mistake", f"#{run}", mistakes(random.Random(run)))
     for (source, question), answers in tally.items():
         print(f"{source:8}{question:36}{sum(answers):5} of {len(answers)}")
 

@@ -150,6 +150,11 @@ def test_loss_events(losses, expected):
     assert [event[:2] for event in loss_events(T, losses, T, DROP)] == expected
 
 
+def test_a_drop_excuses_nothing_once_the_rate_is_back_up():
+    rates = np.where(T == 300, 0.01, 0.1)
+    assert [event.kind for event in loss_events(T, LOSSES["bump"][0], T, rates)] == ["spike"]
+
+
 def test_a_slow_climb_is_divergence():
     (event,) = loss_events(T, CALM + np.maximum(T - 300, 0) / 250)
     assert event.kind == "divergence" and 250 < event.step < 400

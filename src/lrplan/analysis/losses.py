@@ -39,7 +39,8 @@ def loss_events(
     at, loss = np.asarray(steps, np.int64), np.asarray(losses, np.float64)
     finite = np.abs(loss) < 1e100
     stop = int(np.flatnonzero(finite)[-1]) + 1 if finite.any() else 0
-    events = _rises(at[finite], loss[finite], _jumps(rate_steps, rates))
+    logged = np.asarray(rate_steps, np.float64), np.asarray(rates, np.float64)
+    events = _rises(at[finite], loss[finite], logged)
     if gaps := np.count_nonzero(~finite[:stop]):
         step = int(at[finite.argmin()])
         more = f" and {gaps - 1:,} more times" if gaps > 1 else ""
@@ -53,16 +54,17 @@ def loss_events(
     return sorted(events, key=lambda event: event.step)
 
 
-def _jumps(rate_steps: ArrayLike, rates: ArrayLike) -> tuple[Floats, Floats]:
-    """The logged steps just before and at each sudden drop of the rate."""
-    steps, values = np.asarray(rate_steps, np.float64), np.asarray(rates, np.float64)
-    falls = values[1:] < 0.75 * values[:-1]
+def _follows_drop(steps: Floats, rates: Floats, since: int, step: int) -> bool:
+    """Whether the rate fell in one go between `since` and `step`, and is still down."""
+    start, stop = np.searchsorted(steps, [since, step])
+    recent = rates[max(start - 1, 0) : stop + 2]
+    falls = recent[1:] < 0.75 * recent[:-1]
     # The tail of a smooth decay falls by a large share too, but at every entry.
-    sudden = np.flatnonzero(falls & ~np.append(falls[1:], True) & ~np.append(False, falls[:-1]))
-    return steps[sudden], steps[sudden + 1]
+    sudden = falls & ~np.append(falls[1:], True) & ~np.append(False, falls[:-1])
+    return bool(sudden.any() and recent[-1] < 0.75 * recent[sudden.argmax()])
 
 
-def _rises(at: NDArray[np.int64], loss: Floats, drops: tuple[Floats, Floats]) -> list[LossEvent]:
+def _rises(at: NDArray[np.int64], loss: Floats, rates: tuple[Floats, Floats]) -> list[LossEvent]:
     """Stretches where the loss stands well above the level and the noise that came before."""
     count = len(loss)
     if count <= _FEWEST:
@@ -85,8 +87,7 @@ def _rises(at: NDArray[np.int64], loss: Floats, drops: tuple[Floats, Floats]) ->
         done = _recovery(loss, first, base + margin[start] / 3)
         top, step = float(loss[first:done].max()), int(at[first])
         rise = f"from {base:.4g} to {top:.4g}"
-        drop = int(np.searchsorted(drops[0], step)) - 1
-        after_drop = drop >= 0 and drops[1][drop] >= at[max(first - max(width // 2, 3), 0)]
+        after_drop = _follows_drop(*rates, int(at[max(first - max(width // 2, 3), 0)]), step)
         if after_drop and done < count and top - base <= abs(base):
             text = f"The bump in the loss at step {step:,} follows a drop of the rate: harmless."
             events.append(LossEvent("bump", step, text))

@@ -32,18 +32,18 @@ UNKNOWN = Cause(
 )
 
 
-def diagnose(schedule: Schedule, plan: Rates, logged: Logged, track: Track) -> Cause:
-    """The likeliest cause, for a track that ends at the first bad entry."""
+def diagnose(schedule: Schedule, plan: Rates, logged: Logged, track: Track) -> tuple[Cause, float]:
+    """The likeliest cause, for a track that ends at the first bad entry, and its misfit."""
     bad = len(track.lags)
     if cause := _rises_after_end(schedule, logged, bad) or _frozen(schedule, logged, bad):
-        return cause
+        return cause, 0.0
     lags = [*dict.fromkeys([track.offset + track.skipped, *OFFSETS])]
+    ties = []
     if (again := _second_restart(logged, bad)) < len(logged):
         ties = _best_fits(_mistakes(schedule, plan, logged[:again], bad), lags)
-        if {fit.mistake for fit in ties} == {"restarted"}:
-            return _describe(ties, schedule, logged)
-    ties = _best_fits(_mistakes(schedule, plan, logged, bad), lags)
-    return _describe(ties, schedule, logged) if ties else UNKNOWN
+    if {fit.mistake for fit in ties} != {"restarted"}:
+        ties = _best_fits(_mistakes(schedule, plan, logged, bad), lags)
+    return (_describe(ties, schedule, logged), ties[0].misfit) if ties else (UNKNOWN, np.inf)
 
 
 def _best_fits(mistakes: Mistakes, lags: list[int]) -> list[Fit]:
@@ -70,8 +70,8 @@ def better_than_skips(
     def is_plain(fit: Fit) -> bool:
         if fit.mistake in ("stairs", "end"):  # Skips look like these only by chance.
             return False
-        if fit.mistake == "restarted":  # Before the first entry, it is just a lag.
-            return fit.value > max(logged.steps[0], 16)
+        if fit.mistake == "restarted":  # Until the rate has been seen to move, it is just a lag.
+            return fit.value > 16 and len(np.unique(logged.rates[logged.steps < fit.value])) > 1
         return abs(fit.value - planned.get(fit.mistake, 0)) > 0.03 * planned.get(fit.mistake, 0)
 
     fits = [fit for lag in OFFSETS for fit in mistakes.fits(lag) if fit.exact and is_plain(fit)]
@@ -136,8 +136,8 @@ def _frozen(schedule: Schedule, logged: Logged, bad: int) -> Cause | None:
     return Cause(
         "frozen",
         f"The rate is frozen at {rate:.4g} {since}.",
-        "Call scheduler.step() after every update, and see that the scheduler holds the optimizer "
-        "that is in use: one that is built again, as at a resume, needs a new scheduler.",
+        "Call scheduler.step() after every update (once an epoch can look frozen too). See that "
+        "the scheduler holds the optimizer in use: one that is built again needs a new scheduler.",
         int(steps[0]),
     )
 
@@ -153,6 +153,8 @@ def _describe(ties: list[Fit], schedule: Schedule, logged: Logged) -> Cause:
             fit = same
         else:
             also = f" A total of {same.value:,.0f} would look the same."
+    if fit.mistake == "total" and fit.value > 8 * (schedule.total or 0):
+        fit = next((tie for tie in ties if tie.mistake == "once-per-epoch"), fit)
     value, count = fit.value, f"{fit.value:,.0f}"
     per_epoch = (
         'Call scheduler.step() after every update, not every epoch. In Lightning, set "interval": '

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -55,10 +55,13 @@ class Mistakes:
         """The best fit of each mistake."""
         best, span = partial(self._best, lag=lag), int(self.logged.steps[-1]) + 2
         yield self.factor(lag)
+        # A whole schedule between two entries would swing back to any rate at all.
+        gap = int(np.diff(self.logged.steps).min(initial=span))
+        fastest = max(self.total // gap, 2) if self.total else 10**6
         for early in (0, 1):  # A micro-batch may be logged before its own scheduler step.
-            yield best("too-fast", partial(self._too_fast, early), low=2, high=10**6)
+            yield best("too-fast", partial(self._too_fast, early), low=2, high=fastest)
         if self.total and self.schedule(self.total) != self.schedule(self.warmup):
-            low, high = self.warmup + 1, 1000 * max(self.total, span)
+            low, high = self.warmup + min(gap, self.total // 2 + 1), 1000 * max(self.total, span)
             has_middle = self.schedule.phases[-1].start > self.warmup
             for keeps in ["warmup", *["nothing"] * (self.warmup > 0), *["last phase"] * has_middle]:
                 yield best("total", partial(self._other_total, keeps), low=low, high=high)
@@ -66,8 +69,11 @@ class Mistakes:
         yield best("warmup", self._other_warmup, low=0, high=(self.total or 1000 * span) - 1)
         if not self.warmup:
             yield best("warmup", lambda t, n: self._other_warmup(t, n, 1), low=1, high=span)
-        yield best("once-per-epoch", lambda t, n: self._rates(t // n), low=2, high=span)
-        yield best("stairs", lambda t, n: self._rates(t // n * n), low=2, high=span)
+        # Stairs fit only near the right width, which the first changes of the rate give away.
+        changes = self.logged.steps[1:][np.diff(self.logged.rates) != 0][:4]
+        widths: dict[str, Any] = {"low": 2, "high": span, "hints": [*changes, *np.diff(changes)]}
+        yield best("once-per-epoch", lambda t, n: self._rates(t // n), **widths)
+        yield best("stairs", lambda t, n: self._rates(t // n * n), **widths)
         yield best("restarted", self._restarted, low=self.last_good - 2, high=self.first_bad + 2)
 
     def _rates(self, updates: Floats) -> Floats:
@@ -159,11 +165,14 @@ class Mistakes:
         excess = self._excess(rates)
         return Fit(mistake, value, float(excess.mean()), not excess.any())
 
-    def _best(self, mistake: str, model: Model, lag: int, low: int, high: int) -> Fit:
+    def _best(
+        self, mistake: str, model: Model, lag: int, low: int, high: int, hints: Sequence[int] = ()
+    ) -> Fit:
         """Search the whole numbers from `low` to `high`, zooming in on the best few dips."""
         t = (self.logged.steps - lag).astype(np.float64)
         low = max(low, 0)
-        values = np.unique(np.rint(np.geomspace(1, max(high - low, 0) + 1, 80)) + low - 1)
+        spread = np.rint(np.geomspace(1, max(high - low, 0) + 1, 80)) + low - 1
+        values = np.unique([*spread, *(max(hint - lag, low) for hint in hints)])
         for dips in (3, 2, *[1] * 20):
             rates = np.broadcast_to(model(t, values[:, None]), (len(values), len(t)))
             # The plain error breaks ties between values that all fit within rounding.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrplan.analysis.checking.causes import UNKNOWN, Cause, better_than_skips, diagnose
+from lrplan.analysis.checking.causes import Cause, better_than_skips, diagnose
 from lrplan.analysis.checking.logged import Floats, Ints, Logged
 from lrplan.analysis.checking.mistakes import warmup_of
 from lrplan.analysis.checking.tracking import (
@@ -77,10 +77,13 @@ def check(
     attempts = _attempts(readings)
     (reading, track), cause = attempts[0], None
     if not track.complete:
-        causes = ((diagnose(schedule, r.rates, r.logged, t), r, t) for r, t in attempts[:3])
-        cause, reading, track = next(
-            (c for c in causes if c[0] != UNKNOWN), (UNKNOWN, *attempts[0])
-        )
+        least = np.inf
+        for other, its_track in attempts[:3]:
+            found, misfit = diagnose(schedule, other.rates, other.logged, its_track)
+            if cause is None or misfit < least / 2:
+                cause, least, reading, track = found, misfit, other, its_track
+            if least < 1e-6:
+                break
     elif track.skipped and track.skipped * STEPS_PER_SKIP > reading.logged.steps[track.slips[-1]]:
         cause = better_than_skips(schedule, reading.rates, reading.logged, track)
         if cause:
