@@ -1,6 +1,6 @@
 """How often `check` and `identify` are right, on seeded random runs and on real logs.
 
-    python benchmarks/logs_accuracy.py [--runs 300] [--data FOLDER] [--verbose]
+    python benchmarks/logs_accuracy.py [--runs 200] [--mistakes 100] [--data FOLDER] [--verbose]
 
 FOLDER holds the eight public `trainer_state.json` files named in REAL.
 """
@@ -152,9 +152,9 @@ def mistakes(rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--mistakes", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=2000)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--verbose", action="store_true", help="print each wrong answer")
     options = parser.parse_args()

@@ -39,6 +39,12 @@ def test_a_faithful_run_passes_and_small_errors_fail(spelling, offset, skips):
         assert check(plan(**wrong), steps, rates).cause.name == cause
 
 
+def test_drops_may_round_away_to_nothing():
+    steps = np.arange(100)
+    rates = spelt(2.5e-3 * 0.1 ** (steps // 20), "{:.5f}")
+    assert check(lp.step_decay(2.5e-3, every=20), steps, rates)
+
+
 def test_notes_give_the_offset_the_skips_and_the_unfinished_run():
     steps = np.arange(10, 1001, 10)
     verdict = check(plan(), steps, decay(steps - np.where(steps < 500, 1, 3)))
@@ -69,6 +75,7 @@ LOOK_LIKE_SKIPS = {
     "frozen": (lp.linear(1, total=30), EVERY, 1 - np.minimum(EVERY, 22) / 30, "frozen"),
     "half speed": (lp.linear(1, total=30), EVERY, 1 - EVERY // 2 / 30, "once-per-epoch"),
     "late cooldown": (lp.wsd(1, decay=20, total=90), np.arange(100), np.minimum((100 - np.arange(100)) / 20, 1), "total"),
+    "late sqrt cooldown": (lp.wsd(1, decay=20, shape="sqrt", total=90), np.arange(100), 1 - np.sqrt(np.maximum(np.arange(100) - 80, 0) / 20), "total"),
     "late milestone": (lp.multistep(1, milestones=[20]), EVERY, np.where(EVERY < 24, 1, 0.1), None),
     "round peak": (lp.constant(1.05e-5), STEPS, np.full(10, 1e-5), "factor"),
     "round levels": (lp.step_decay(1, every=40, gamma=0.13), STEPS, 1 / 10.0 ** (STEPS // 40), None),

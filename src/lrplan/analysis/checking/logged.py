@@ -77,15 +77,17 @@ def _tolerance(rates: Floats, slack: float) -> Floats:
     # Rates of 0.1, 0.01 and 0.001 were chosen round; they are no sign of a logger that rounds.
     # A rounded curve instead has many levels, or creeps from each level to the next.
     creeps = np.count_nonzero(np.diff(levels) < 1.5 * unit) >= 2 and np.median(counts) > 1
-    kept = np.full(len(size), digits)
+    kept, units = np.full(len(size), digits), np.full(len(size), unit)
     if not creeps and (digits == 1 or len(levels) < 8):
-        # With so little to go on, take the peak at its word.
-        kept[(size >= levels[-1]) | (digits == 1)] = max(digits, 3)
-        unit *= digits > 1 and len(levels) >= 4
+        # With so little to go on, take round rates at their word, and a peak that is held.
+        held = (size >= levels[-1]) & np.append(len(levels) == 1, size[1:] == size[:-1])
+        meant = held | ((digits == 1) & (size > 0))
+        kept[meant] = max(digits, 3)
+        units[meant | (unit > levels[-1] / 50)] = 0.0
     with np.errstate(divide="ignore"):
         last_digit = 10.0 ** (np.floor(np.log10(size) + 1e-12) - kept + 1)
     # Up to nine digits are the shortest spelling of a float32.
     single = digits <= 9 or bool((levels.astype(np.float32) == levels).all())
     noise = 1e-5 * size + 3e-7 * levels[-1] if single else slack * size + 1e-9 * levels[-1]
-    tolerance: Floats = np.maximum(last_digit, unit) / 2 + noise
+    tolerance: Floats = np.maximum(last_digit, units) / 2 + noise
     return tolerance

@@ -135,8 +135,8 @@ def _skips_are_likely(track: Track, rates: Rates, logged: Logged) -> bool:
         # With no slope to show them, skips look just like milestones that came late.
         return track.skipped <= 1 + last_slip // 100
     # Rounding can hide a skip until the rate has moved on, and a flat stretch until its end.
-    moving = np.abs(rates(updates + 1) - here) > 2 * logged.tolerance
-    seen = max(int(moving.argmax()) if moving.any() else len(steps) - 1, 0)
+    clarity = np.abs(rates(updates + 1) - here) / (2 * logged.tolerance + 1e-300)
+    seen = int(np.minimum(clarity, 1).argmax())
     settled = max(int(np.searchsorted(steps, SETTLES_BY, "right")) - 1, seen)
     late = int(lags[-1] - lags[settled])
     return late <= LATE_SKIPS + last_slip // STEPS_PER_SKIP and track.skipped <= 0.6 * steps[-1]

@@ -75,6 +75,7 @@ def check(
     logged = Logged.of(steps, rates)
     readings = _by_epoch(schedule, logged) if by_epoch else _by_step(schedule, logged)
     attempts = _attempts(readings)
+    attempts = [(reading, _unless_overrun(track, reading, schedule)) for reading, track in attempts]
     (reading, track), cause = attempts[0], None
     if not track.complete:
         least = np.inf
@@ -101,6 +102,17 @@ def check(
         cause=cause,
         notes=() if cause else tuple(_notes(schedule, reading, track, by_epoch)),
     )
+
+
+def _unless_overrun(track: Track, reading: _Reading, schedule: Schedule) -> Track:
+    """Skips never lengthen a run. One that falls behind and outlasts its plan had another."""
+    steps, total = reading.logged.steps, schedule.total
+    if not (track.complete and track.skipped and total and steps[-1] > total + 1):
+        return track
+    settled = int(np.searchsorted(steps, total // 4))
+    if track.lags[-1] - track.lags[settled] <= 2 + total // 100:
+        return track
+    return replace(track, lags=track.lags[: track.slips[0]], complete=False)
 
 
 def _attempts(readings: Iterator[_Reading]) -> list[tuple[_Reading, Track]]:
