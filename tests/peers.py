@@ -3,18 +3,26 @@
 import importlib
 import importlib.util
 import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+# `make setup` puts them here, off the path: transformers would import them whole if it saw them.
+FOLDER = str(Path(sys.prefix, "peers"))
 
 
 def import_part(name):
     """Import a package's submodule without running its parents' `__init__`.
 
-    timm's loads torchvision, and its schedulers need none of that.
+    Those load torchvision or GPU kernels, and the schedulers need none of that.
     """
     parts = name.split(".")
     for depth in range(1, len(parts)):
         parent = ".".join(parts[:depth])
         if parent not in sys.modules:
-            sys.modules[parent] = importlib.util.module_from_spec(importlib.util.find_spec(parent))
+            top = depth == 1 and PathFinder.find_spec(parent, [FOLDER])
+            sys.modules[parent] = importlib.util.module_from_spec(
+                top or importlib.util.find_spec(parent)
+            )
     return importlib.import_module(name)
 
 

@@ -71,7 +71,7 @@ def _composed(inner):
         st.builds(lambda s, n: lp.chain(s, lp.hold(over=n), lp.ramp(to=0, over=n)), inner, periods),
         st.builds(lp.warmup, periods, then=inner),
         st.builds(lambda a, b: a * b, inner, inner | peaks),
-        st.builds(lambda s, n: s.shift(n), inner, st.integers(-30, 30)),
+        st.builds(lambda s, n: s.shift(n), inner, st.integers(-30, 30) | st.just(10_000)),
         st.builds(lambda s, n: s.repeat(n), inner, st.integers(1, 3)),
         st.builds(lambda s, low: s.clip(low=low, high="90%"), inner, shares),
         st.builds(lambda s, n: s.stairs(n), inner, periods),

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from lrplan.core.durations import Run
 from lrplan.core.errors import ScheduleError
 from lrplan.core.extras import require
 from lrplan.core.schedule import Part
+from lrplan.files import write_whole
 
 require("torch", "transformers", "accelerate", extra="transformers")
 
 from transformers import Trainer, TrainerCallback  # noqa: E402
-from transformers.trainer_utils import has_length  # noqa: E402
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, has_length  # noqa: E402
 
 from lrplan.torch.framework import scheduler_for  # noqa: E402
 from lrplan.torch.scheduler import Scheduler  # noqa: E402
@@ -46,8 +48,8 @@ def attach(trainer: TrainerT, schedule: Part | Sequence[Part], **options: Any) -
         return target.lr_scheduler
 
     target.create_scheduler = create_scheduler
-    target.remove_callback(_CatchUp)
-    target.add_callback(_CatchUp)
+    target.remove_callback(_Checkpoints)
+    target.add_callback(_Checkpoints)
     return trainer
 
 
@@ -57,10 +59,16 @@ def _run(trainer: Any, steps: int) -> Run:
     return Run(steps, per_epoch if has_length(batches) else None, None, batch_size)
 
 
-class _CatchUp(TrainerCallback):
-    """A checkpoint from `save_only_model` has the step, but no scheduler to restore."""
-
+class _Checkpoints(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """A checkpoint from `save_only_model` has the step, but no scheduler to restore."""
         scheduler = kwargs["lr_scheduler"]
         if isinstance(scheduler, Scheduler) and state.global_step and not scheduler.seen:
             scheduler.seek(state.global_step)
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """Leave the schedule where `lrplan check` can read it without unpickling anything."""
+        scheduler = kwargs["lr_scheduler"]
+        folder = Path(args.output_dir, f"{PREFIX_CHECKPOINT_DIR}-{state.global_step}")
+        if isinstance(scheduler, Scheduler) and args.should_save and folder.is_dir():
+            write_whole(folder / "lrplan.txt", f"{scheduler.schedule}\n".encode())

@@ -97,12 +97,12 @@ def test_a_diverged_log_is_named_and_left_out(cli, tmp_path):
     assert "hot.csv" in json.loads(ran.out)["left_out"][0]
 
 
-def test_optimize_prints_a_schedule_first_and_then_its_gains(cli, tmp_path):
+def test_optimize_prints_a_schedule_and_its_gains_beside_it(cli, tmp_path):
     ran = cli("optimize", *write_logs(tmp_path), "--steps", "5k", "--plot", tmp_path / "best.svg")
-    best = lp.parse(ran.out.splitlines()[0])
+    best = lp.parse(ran.out)
     assert (ran.code, best.total, best.peak) == (0, TOTAL, PEAK)
     assert true_final(best) < min(true_final(COSINE), true_final(WSD))
-    assert all(words in ran.out for words in ("cosine to 10%", "WSD", "steps saved"))
+    assert all(words in ran.err for words in ("cosine to 10%", "WSD", "steps saved"))
     assert (tmp_path / "best.svg").exists()
 
 

@@ -285,7 +285,7 @@ def test_the_schedule_never_stands_still_in_silence():
         run.update()
     run = Run(S)
     run.train(1)
-    with pytest.raises(lp.ScheduleError, match="standing still"):
+    with pytest.raises(lp.ScheduleError, match="standing still"), pytest.warns(match="not advance"):
         for _ in range(30):
             run.scheduler.step()
     run = Run(S)

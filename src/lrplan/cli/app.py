@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -43,6 +44,10 @@ def _about(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a name may not fit the terminal's encoding
     arguments = sys.argv[1:] if arguments is None else arguments
     app = typer.Typer(
         callback=_about,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,9 @@ from lrplan.cli import laws, log_options, options, output
 from lrplan.core.durations import Run
 from lrplan.core.errors import MissingFact, ScheduleError
 from lrplan.core.schedule import Schedule
-from lrplan.forecast import Law, Ranked
+
+if TYPE_CHECKING:
+    from lrplan.forecast import Law, Ranked
 
 
 def forecast(

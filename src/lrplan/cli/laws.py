@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import typer
@@ -15,7 +15,9 @@ from lrplan.core.durations import Run
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.files import write_whole
-from lrplan.forecast import Law, Prediction, fit
+
+if TYPE_CHECKING:  # imported where it is used, since `lrplan --help` must work without SciPy
+    from lrplan.forecast import Law, Prediction
 
 LARGEST_LAW = 2**24
 TESTED_REACH = 3
@@ -60,6 +62,7 @@ def obtain(
         law = _load(stored)
     else:
         from lrplan.cli.logged_runs import read_runs
+        from lrplan.forecast import fit
 
         runs = read_runs(paths, schedules or [], run_warmup, facts, columns)
         with warnings.catch_warnings(record=True) as left_out:
@@ -75,6 +78,8 @@ def obtain(
 
 
 def _load(path: Path) -> Law:
+    from lrplan.forecast import Law
+
     with path.open("rb") as file:
         text = file.read(LARGEST_LAW)
     try:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,7 +12,9 @@ from lrplan.cli import laws, log_options, options, output
 from lrplan.core import arguments
 from lrplan.core.durations import Run
 from lrplan.families.annealed import cosine, wsd
-from lrplan.forecast import Gain, Law
+
+if TYPE_CHECKING:
+    from lrplan.forecast import Gain, Law
 
 
 def optimize(
@@ -66,13 +70,12 @@ def optimize(
         output.emit_json({**result, "gains": over, **laws.fit_as_data(law)})
         return
     form = f".{laws.digits(law)}f"
-    print(best, end="\n\n")
-    output.say(
-        f"Final loss {final.loss:{form}} (90% interval {final.low:{form}} to {final.high:{form}})."
-    )
-    output.say()
-    _show_gains(law, {"cosine to 10%": gains["cosine"], "WSD, 20% decay": gains["wsd"]})
-    laws.show_fit(law)
+    print(best, flush=True)
+    with redirect_stdout(sys.stderr):  # so that `> plan.txt` holds just the schedule
+        interval = f"90% interval {final.low:{form}} to {final.high:{form}}"
+        output.say(f"\nFinal loss {final.loss:{form}} ({interval}).\n")
+        _show_gains(law, {"cosine to 10%": gains["cosine"], "WSD, 20% decay": gains["wsd"]})
+        laws.show_fit(law)
 
 
 def _show_gains(law: Law, gains: dict[str, Gain]) -> None:

@@ -6,7 +6,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich.console import Console
@@ -76,6 +76,7 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """A bar on stderr. Call what this yields with the jobs done and the jobs in all."""
     from rich.progress import Progress
 
-    with Progress(console=console(stderr=True), redirect_stdout=sys.stdout.isatty()) as bar:
+    # What a user's task prints is not our result, so it goes to stderr too.
+    with redirect_stdout(sys.stderr), Progress(console=console(stderr=True)) as bar:
         job = bar.add_task(printable(label).replace("[", r"\["), total=None)
         yield lambda done, total: bar.update(job, completed=done, total=total)

@@ -149,6 +149,16 @@ def offset(name: str, value: Any) -> int:
     return int(value)
 
 
+def bad_step(value: object) -> ScheduleError:
+    return _bad("a step", value, "a whole number of updates, 0 or more")
+
+
+def step(value: Any) -> int:
+    if isinstance(value, bool) or not value >= 0 or value % 1 != 0:
+        raise bad_step(value)
+    return int(value)
+
+
 def _items(name: str, values: Any) -> tuple[Any, ...]:
     if hasattr(values, "tolist") and values.ndim == 1:
         values = values[: MAX_POINTS + 1].tolist()

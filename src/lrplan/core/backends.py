@@ -10,19 +10,14 @@ from itertools import pairwise
 from typing import Any
 
 from lrplan.core import shapes
+from lrplan.core.arguments import bad_step
 from lrplan.core.curve import Curve
-from lrplan.core.errors import ScheduleError, quoted
+from lrplan.core.errors import ScheduleError
 from lrplan.core.maths import FUNCTIONS, SCALAR, Formula, Maths
 from lrplan.core.pieces import LAST_STEP, Flat, Ramp, Segment
 
-_BLOCK = 16_384  # steps at a time, so that a formula's temporaries stay in cache
+_BLOCK = 8192  # steps at a time, so that a formula's temporaries stay in cache
 _FEW = 8  # with more ramps than this, a tracer looks up their numbers instead of trying each
-
-
-def bad_step(step: object) -> ScheduleError:
-    return ScheduleError(
-        f"a step must be a whole number of updates, 0 or more, but it is {quoted(step)}."
-    )
 
 
 class ArrayMaths(Maths):

@@ -104,9 +104,9 @@ class Call(NamedTuple):
         owner = f"{_operand(values.pop('self'), quote_units)}." if signature.is_method else ""
         words = [_write(part, quote_units) for part in values.pop("parts", ())]
         for key in signature.positional[signature.is_method :]:
-            if key not in values or (key in ("low", "high", "then") and signature.name != "cyclic"):
+            if key not in values or key == "then" or self.name == "clip":  # these read best named
                 break
-            words.append(_write(values.pop(key), quote_units))
+            words.append(_write(values.pop(key), quote_units or self.name == "shift"))
         words += [f"{key}={_write(value, quote_units)}" for key, value in values.items()]
         return f"{owner}{self.name}({', '.join(words)})"
 
@@ -163,7 +163,7 @@ def _write(value: Any, quote_units: bool) -> str:
             return repr(list(value))
         return f"[{', '.join(_write(item, quote_units) for item in value)}]"
     if isinstance(value, int):
-        return str(value) if quote_units or value < 0 else write_amount(value)
+        return str(value) if quote_units else write_amount(value)
     if isinstance(value, float):
         return write_number(value)
     return f'"{getattr(value, "__name__", type(value).__name__)}"'

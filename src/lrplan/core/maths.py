@@ -55,7 +55,7 @@ class Maths:
 
     def powers(self, base: float) -> Formula:
         """`n -> base ** n`."""
-        return partial(math.pow, base)
+        return base.__pow__
 
     def column(self, values: Sequence[float], *, whole: bool = False) -> Any:
         """A table that the result of `locate` can index."""

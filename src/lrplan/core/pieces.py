@@ -139,34 +139,25 @@ class Restarts(Piece):
         elif not end and decay < 1:
             self.tail = -math.log(decay) / math.log(growth) if growth > 1 else VANISHES
 
-    def _cycles(self, xp: Maths, origin: int) -> Formula:
-        """`t ->` the cycle's number, and the share of it that is left."""
-        first, period, size = xp.whole(origin), xp.whole(self.period), float(self.period)
-
-        def equal(t: Any) -> Any:
-            cycle = (t - first) // period
-            return cycle, (period - (t - first - cycle * period)) / size
-
-        if not self.starts:
-            return equal
-        locate = xp.locate(self.starts[1:])
+    def formula(self, xp: Maths, origin: int) -> Formula:
+        peak, end, sin, first = self.peak, self.end, xp.sin, xp.whole(origin)
+        period, quarter_turn = xp.whole(self.period), math.pi / 2
+        shrunk = xp.powers(self.decay) if self.decay < 1 else None
+        locate = xp.locate(self.starts[1:]) if self.starts else None
         starts, lengths = xp.column(self.starts, whole=True), xp.column(self.lengths)
 
-        def growing(t: Any) -> Any:
-            cycle = locate(t - first)
-            return cycle, (lengths[cycle] - (t - first - starts[cycle])) / lengths[cycle]
-
-        return growing
-
-    def formula(self, xp: Maths, origin: int) -> Formula:
-        peak, end, sin, cycles = self.peak, self.end, xp.sin, self._cycles(xp, origin)
-        shrunk = xp.powers(self.decay) if self.decay < 1 else None
-
         def rate(t: Any) -> Any:
-            cycle, left = cycles(t)
-            sine = sin(math.pi / 2 * left)
+            clock = t - first
+            if locate:
+                cycle = locate(clock)
+                length, done = lengths[cycle], clock - starts[cycle]
+            else:
+                cycle = clock // period
+                length, done = period, clock - cycle * period
+            sine = sin(quarter_turn / length * (length - done))
             height = sine * sine
-            return (peak * shrunk(cycle) if shrunk else peak) * height + end * (1 - height)
+            rates = (peak * shrunk(cycle) if shrunk else peak) * height
+            return rates + end * (1.0 - height) if end else rates
 
         return rate
 
@@ -191,12 +182,13 @@ class Triangles(Piece):
         shrunk = xp.powers(self.decay) if self.decay < 1 else None
 
         def rate(t: Any) -> Any:
-            cycle = (t - start) // period
-            done = t - start - cycle * period
+            clock = t - start
+            cycle = clock // period
+            done = clock - cycle * period
             height = minimum(done, period - done) / half
             if shrunk:
                 height = height * shrunk(cycle)
-            return peak * height + low * (1 - height)
+            return peak * height + low * (1.0 - height)
 
         return rate
 

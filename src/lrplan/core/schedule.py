@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 from itertools import takewhile
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, overload
 
 from lrplan.core import arguments, replan, transforms
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 MAX_VALUES = 10**9
 
 P = ParamSpec("P")
-_set = object.__setattr__
 _SAME_CLOCK = ("scale", "multiply", "clip", "shift", "stairs")
 
 
@@ -66,10 +66,6 @@ class Schedule:
     (0.1, 100, 0.1)
     """
 
-    __slots__ = (  # noqa: RUF023 (the value, then what is worked out from it)
-        "_call", "_plan", "_depth", "_size", "_facts", "_laid",
-        "_low", "_high", "_main", "_on_numpy", "_peak", "__weakref__",
-    )  # fmt: skip
     __array_ufunc__ = None  # so that a NumPy number times a schedule is a schedule
 
     _call: Call
@@ -78,11 +74,16 @@ class Schedule:
     _size: int
     _facts: Run
     _laid: Curve | None
+    # Worked out when first needed:
     _low: int
     _high: int
+    _last: int
     _main: Formula
+    _starts: list[int]
+    _formulas: list[Formula]
     _on_numpy: Formula
     _peak: float
+    __slots__ = (*__annotations__, "__weakref__")
 
     def __init__(self, call: Call, plan: Plan) -> None:
         depth, size, facts = 1, 1, Run()
@@ -99,18 +100,19 @@ class Schedule:
             facts = facts._replace(**dict(call.arguments[1:]))
         elif call.name not in _SAME_CLOCK:
             facts = facts._replace(steps=None)
-        for name, value in (
-            ("_call", call), ("_plan", plan), ("_depth", depth), ("_size", size),
-            ("_facts", facts), ("_laid", None), ("_low", 0), ("_high", 0),
-        ):  # fmt: skip
-            _set(self, name, value)
+        self._set(_call=call, _plan=plan, _depth=depth, _size=size, _facts=facts)
+        self._set(_laid=None, _low=0, _high=0, _last=-1)
         try:
             curve = self._lay()
         except Incomplete:
             return
-        _set(self, "_laid", curve)
+        self._set(_laid=curve)
         if plan.length(facts._replace(steps=None)) is not None:
-            _set(self, "_plan", plan.settled(curve))
+            self._set(_plan=plan.settled(curve))
+
+    def _set(self, **values: object) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
 
     def _lay(self) -> Curve:
         curve = self._plan.lay(Place(self._facts._replace(steps=None)))
@@ -132,38 +134,38 @@ class Schedule:
     def __call__(self, step: Any) -> Any:
         """The rate of update number `step`: a float, or an array for an array of steps."""
         if type(step) is int:
-            if self._low <= step < self._high:  # the longest segment needs no search
-                return self._main(step)
-            if self._high and 0 <= step <= LAST_STEP:
-                return self._laid.rate(step)  # type: ignore[union-attr]
+            if self._low <= step and step < self._high:  # the longest segment needs no search
+                main = self._main  # called as a method, it would be looked up the slow way
+                return main(step)
+            if step >= 0 and step <= self._last:
+                return self._formulas[bisect_right(self._starts, step)](step)
         return self._evaluate(step)
 
     def _evaluate(self, step: Any) -> Any:
-        from lrplan.core import backends
-
         curve = self.curve
         if not isinstance(step, Real):
-            return backends.evaluate(curve, self._numpy_formula, step)
-        number: Any = step
-        whole = isinstance(step, Integral) or float(step).is_integer()
-        if isinstance(step, bool) or not whole or number < 0:
-            raise backends.bad_step(step)
+            from lrplan.core.backends import evaluate
+
+            return evaluate(curve, self._numpy_formula, step)
+        number = arguments.step(step)
         if number > LAST_STEP and curve.total is None:
             raise ScheduleError(f"step {quoted(step)} is past the limit of 2^63.")
-        if not self._high:
-            stops = [segment.start for segment in curve.segments[1:]]
-            spans = zip(curve.segments, stops if curve.total else [*stops, LAST_STEP], strict=False)
-            segment, stop = max(spans, key=lambda span: span[1] - span[0].start)
-            _set(self, "_main", segment.formula(SCALAR))
-            _set(self, "_low", segment.start)
-            _set(self, "_high", stop)
-        return curve.rate(min(int(number), LAST_STEP))
+        if self._last < 0:
+            self._prepare_for_numbers(curve)
+        return self(min(number, LAST_STEP))
+
+    def _prepare_for_numbers(self, curve: Curve) -> None:
+        edges = [*(segment.start for segment in curve.segments), curve.total or LAST_STEP]
+        formulas = [segment.formula(SCALAR) for segment in curve.segments]
+        longest = max(range(len(formulas)), key=lambda i: edges[i + 1] - edges[i])
+        self._set(_starts=edges[1:-1], _formulas=formulas, _main=formulas[longest])
+        self._set(_low=edges[longest], _high=edges[longest + 1], _last=LAST_STEP)
 
     def _numpy_formula(self) -> Formula:
         if not hasattr(self, "_on_numpy"):
             from lrplan.core.backends import numpy_formula
 
-            _set(self, "_on_numpy", numpy_formula(self.curve))
+            self._set(_on_numpy=numpy_formula(self.curve))
         return self._on_numpy
 
     def values(self, steps: Count | None = None) -> NDArray[np.float64]:
@@ -188,7 +190,7 @@ class Schedule:
     def peak(self) -> float:
         """The highest rate."""
         if not hasattr(self, "_peak"):
-            _set(self, "_peak", self._plan.peak or self.curve.rate(self.curve.top()))
+            self._set(_peak=self._plan.peak or self.curve.rate(self.curve.top()))
         return self._peak
 
     @property

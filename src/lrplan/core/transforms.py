@@ -138,7 +138,8 @@ def cut(plan: Plan, total: Length) -> Plan:
         return run.measure_positive(total, "total")
 
     def lay(place: Place) -> Curve:
-        curve = plan.lay_inside(place)
-        return curve if place.stretch else curve.until(length(place.run))
+        if place.stretch:
+            return plan.lay(place)
+        return plan.lay_inside(place._replace(room=place.run.steps)).until(length(place.run))
 
     return Plan(plan.name, lay, length)

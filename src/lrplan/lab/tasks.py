@@ -31,13 +31,12 @@ class Outcome(NamedTuple):
     @classmethod
     def of(cls, result: Any) -> Outcome:
         """Read what a user's function returned: a loss, a list of losses, a dict or an Outcome."""
+        fields = result._asdict() if isinstance(result, Outcome) else result
         try:
-            if isinstance(result, Outcome):
-                result = result._asdict()
-            if not isinstance(result, Mapping):
+            if not isinstance(fields, Mapping):
                 curve = [float(loss) for loss in result] if np.ndim(result) else None
-                result = {"loss": result if curve is None else curve[-1], "losses": curve or ()}
-            loss, losses, *others = cls(**result)
+                fields = {"loss": result if curve is None else curve[-1], "losses": curve or ()}
+            loss, losses, *others = cls(**fields)
             extras = (None if value is None else float(value) for value in others)
             return cls(float(loss), [float(value) for value in losses], *extras)
         except (TypeError, ValueError, IndexError):

@@ -77,12 +77,15 @@ class Scheduler(LRScheduler):
         self._step_count = 1  # Accelerate adds to this
         self._warned = self._nested = False
         self._resumed_at: int | None = None
+        self._notes: dict[str, Any] = {}
         self._clock = 0 if start is None else arguments.whole("start", start)
 
         previous = getattr(self._inner, _OWNER, None)
-        if previous:
-            previous._record()
-        saved = State.read(self._inner.param_groups[0], PREFIX) if start is None else None
+        saved = None
+        if start is None:
+            saved = (
+                previous._state() if previous else State.read(self._inner.param_groups[0], PREFIX)
+            )
         schedules = saved and self._settings.resumed(saved, on_change)
         self._settings.adopt()
         if previous:
@@ -109,7 +112,7 @@ class Scheduler(LRScheduler):
             clock = self._clock + 1
         else:
             return
-        self._clock = self._inner.param_groups[0][CLOCK] = clock
+        self._clock = self._notes[CLOCK] = clock
         self._settings.write(clock)
         if clock >= self._next_event:
             self._on_event()
@@ -148,8 +151,7 @@ class Scheduler(LRScheduler):
         """Let go of the optimizer, which keeps the rates it has now."""
         if self._handles:
             self._detach()
-            for key in self._state().fields(PREFIX):
-                self._inner.param_groups[0].pop(key, None)
+            self._record()
 
     @property
     def schedule(self) -> Schedule:
@@ -235,11 +237,19 @@ class Scheduler(LRScheduler):
         self._settings.adopt()
         self._settings.write(max(self._clock, 0))
         self._plan_event()
-        self._record()
-
-    def _record(self, _: object = None) -> None:
         if self._handles:
-            self._inner.param_groups[0].update(self._state().fields(PREFIX))
+            self._record()
+
+    def _record(self) -> None:
+        """Keep the state in the first group as well, where it survives a copy of the optimizer.
+
+        Not with tensor rates: a compiled step is compiled again whenever a group changes.
+        """
+        first, fields = self._inner.param_groups[0], self._state().fields(PREFIX)
+        for key in fields:
+            first.pop(key, None)
+        self._notes = first if self._handles and not self._settings.has_tensors else {}
+        self._notes.update(fields)
 
     # Cycle ends, and the end of the schedule
 
@@ -273,6 +283,7 @@ class Scheduler(LRScheduler):
             self._handles = [
                 inner.register_step_pre_hook(self._before_update),
                 inner.register_state_dict_pre_hook(self._before_save),
+                inner.register_state_dict_post_hook(self._after_save),
                 inner.register_load_state_dict_pre_hook(self._before_load),
                 inner.register_load_state_dict_post_hook(self._after_load),
             ]
@@ -281,7 +292,7 @@ class Scheduler(LRScheduler):
     def _detach(self) -> None:
         for handle in self._handles:
             handle.remove()
-        self._handles = []
+        self._handles, self._notes = [], {}
         setattr(self._inner, _OWNER, None)
 
     def _before_update(self, optimizer: Optimizer, args: object, kwargs: object) -> None:
@@ -314,7 +325,9 @@ class Scheduler(LRScheduler):
     def _before_save(self, optimizer: Optimizer) -> None:
         if self._settings.is_stale():
             self._refresh()
-        self._record()
+
+    def _after_save(self, optimizer: Optimizer, checkpoint: dict[str, Any]) -> None:
+        checkpoint["param_groups"][0].update(self._state().fields(PREFIX))
 
     def _before_load(self, optimizer: Optimizer, checkpoint: dict[str, Any]) -> None:
         # A change of plan is refused here, before anything has been overwritten.
@@ -328,7 +341,6 @@ class Scheduler(LRScheduler):
         self._restore(saved, schedules)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._record()
         return {**self.__dict__, "_handles": bool(self._handles), "_updates": self._updates.made()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

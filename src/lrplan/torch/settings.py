@@ -113,8 +113,8 @@ class Settings:
         self.scales = [group[SCALE] * self.gain for group in groups]
         self.sources = [schedule or shared or self.first for schedule in own]
         self.others = [(name, s) for name, s in self.schedules.items() if not name.startswith("lr")]
-        tensors = any(isinstance(group["lr"], Tensor) for group in groups)
-        self.plain = not (tensors or any(own) or self.others or self.step_size > 1)
+        self.has_tensors = any(isinstance(group["lr"], Tensor) for group in groups)
+        self.plain = not (self.has_tensors or any(own) or self.others or self.step_size > 1)
         self.uniform = self.plain and all(scale == 1 for scale in self.scales)
 
     def carry_over(self, replaced: Sequence[Group]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from typing import Any
 
 import torch
@@ -38,6 +39,7 @@ class Updates:
         self.scaler = flag if isinstance(flag, ScalerProbe) else ScalerProbe(bool(flag))
         setattr(optimizer, _SCALER_FLAG, self.scaler)
         self.watched: torch.Tensor = torch.empty(0)  # the weight whose gradient is looked at
+        self.warned = False
         self.reset()
 
     def reset(self) -> None:
@@ -87,6 +89,13 @@ class Updates:
                 "so the schedule is standing still. If the updates bypass the optimizer's "
                 'hooks, as a replayed CUDA graph does, build the Scheduler with count="calls". '
                 "To jump to a step, call scheduler.seek(step)."
+            )
+        if self.stalled == processes + 2 and not self.warned:
+            self.warned = True
+            warnings.warn(
+                "scheduler.step() is being called with no update in between, so the schedule does "
+                "not advance. To jump to a step, call scheduler.seek(step).",
+                stacklevel=4,
             )
 
 

@@ -1,0 +1,60 @@
+"""The examples, the docs' code and the docstrings all run."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import lrplan as lp
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    yield
+    if state := getattr(sys.modules.get("accelerate"), "state", None):
+        state.AcceleratorState._reset_state(True)
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_example(script, capsys):
+    runpy.run_path(str(script), run_name="__main__")
+    accuracy = float(re.search(r"held-out accuracy: ([\d.]+)%", capsys.readouterr().out)[1])
+    assert accuracy >= (97 if script.name == "digits_pytorch.py" else 94)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_page(page, cli):
+    text, names = page.read_text(encoding="utf-8"), {"__name__": "page"}
+    for block in re.findall(r"^```python\n(.*?)^```", text, re.M | re.S):
+        exec(compile(block, page.name, "exec"), names)
+    # A `show` of text forms needs no files, so it must print just what the page says it does.
+    shown = r"^\$ lrplan (show '.*)\n((?:(?!\$ |```).*\n)*)"
+    for command, printed in re.findall(shown, text, re.M):
+        code, out, _ = cli(*shlex.split(command))
+        assert code == 0
+        assert {line.rstrip() for line in printed.splitlines()} <= {
+            line.rstrip() for line in [*out.splitlines(), "..."]
+        }
+    for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+
+
+def test_docstrings():
+    names = [module.name for module in pkgutil.walk_packages(lp.__path__, "lrplan.")]
+    results = [
+        doctest.testmod(importlib.import_module(name), extraglobs={"lp": lp})
+        for name in ["lrplan", *names]
+    ]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > 30
