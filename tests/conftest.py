@@ -1,4 +1,5 @@
 import os
+import sys
 from typing import NamedTuple
 
 import pytest
@@ -15,6 +16,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def fresh_accelerate():
+    """Accelerate keeps its settings in globals, which would leak from one test to the next."""
+    yield
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(True)
+        state.GradientState._reset_state()
 
 
 class Ran(NamedTuple):

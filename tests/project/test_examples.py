@@ -6,7 +6,6 @@ import pkgutil
 import re
 import runpy
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -21,9 +20,6 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
-    yield
-    if state := getattr(sys.modules.get("accelerate"), "state", None):
-        state.AcceleratorState._reset_state(True)
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)

@@ -18,9 +18,10 @@ from lrplan.analysis.theory import MAX_WORK, run_length
 from lrplan.cli import chart, options, output
 from lrplan.cli.output import number
 from lrplan.core import arguments
+from lrplan.core.calling import MAX_VALUES
 from lrplan.core.durations import Run
 from lrplan.core.errors import ScheduleError, printable
-from lrplan.core.schedule import MAX_VALUES, Schedule
+from lrplan.core.schedule import Schedule
 
 _MOST_PHASES = 20
 _CSV_BLOCK = 65_536

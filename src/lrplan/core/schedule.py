@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 from itertools import takewhile
-from numbers import Real
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, overload
+from typing import Any, ParamSpec
 
 from lrplan.core import arguments, replan, transforms
 from lrplan.core.arguments import Average, Count, Level, Offset, Period, Rate, Shape
+from lrplan.core.calling import RateFunction
 from lrplan.core.calls import (
     BUILDERS,
     FORMAT,
@@ -25,15 +24,8 @@ from lrplan.core.calls import (
 from lrplan.core.curve import Curve, Phase
 from lrplan.core.durations import Length, Run
 from lrplan.core.errors import Incomplete, MissingFact, ScheduleError, quoted
-from lrplan.core.maths import SCALAR, Formula
-from lrplan.core.pieces import LAST_STEP, Function
+from lrplan.core.pieces import Function
 from lrplan.core.plans import Place, Plan
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-MAX_VALUES = 10**9
 
 P = ParamSpec("P")
 _SAME_CLOCK = ("scale", "multiply", "clip", "shift", "stairs")
@@ -56,7 +48,7 @@ def builder(function: Callable[P, Plan]) -> Callable[P, Schedule]:
     return build
 
 
-class Schedule:
+class Schedule(RateFunction):
     """A learning rate for every update. `s(0)` is the rate of the first.
 
     Make one with a family such as `cosine`, or with `parse`.
@@ -74,16 +66,8 @@ class Schedule:
     _size: int
     _facts: Run
     _laid: Curve | None
-    # Worked out when first needed:
-    _low: int
-    _high: int
-    _last: int
-    _main: Formula
-    _starts: list[int]
-    _formulas: list[Formula]
-    _on_numpy: Formula
     _peak: float
-    __slots__ = (*__annotations__, "__weakref__")
+    __slots__ = tuple(__annotations__)
 
     def __init__(self, call: Call, plan: Plan) -> None:
         depth, size, facts = 1, 1, Run()
@@ -100,8 +84,8 @@ class Schedule:
             facts = facts._replace(**dict(call.arguments[1:]))
         elif call.name not in _SAME_CLOCK:
             facts = facts._replace(steps=None)
-        self._set(_call=call, _plan=plan, _depth=depth, _size=size, _facts=facts)
-        self._set(_laid=None, _low=0, _high=0, _last=-1)
+        super().__init__()
+        self._set(_call=call, _plan=plan, _depth=depth, _size=size, _facts=facts, _laid=None)
         try:
             curve = self._lay()
         except Incomplete:
@@ -109,10 +93,6 @@ class Schedule:
         self._set(_laid=curve)
         if plan.length(facts._replace(steps=None)) is not None:
             self._set(_plan=plan.settled(curve))
-
-    def _set(self, **values: object) -> None:
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
 
     def _lay(self) -> Curve:
         curve = self._plan.lay(Place(self._facts._replace(steps=None)))
@@ -124,62 +104,6 @@ class Schedule:
     def curve(self) -> Curve:
         """The table behind the schedule. Raises the error that names a missing fact."""
         return self._laid or self._lay()
-
-    @overload
-    def __call__(self, step: float | np.integer[Any]) -> float: ...
-    @overload
-    def __call__(self, step: list[int] | range) -> NDArray[np.float64]: ...
-    @overload
-    def __call__(self, step: Any) -> Any: ...
-    def __call__(self, step: Any) -> Any:
-        """The rate of update number `step`: a float, or an array for an array of steps."""
-        if type(step) is int:
-            if self._low <= step and step < self._high:  # the longest segment needs no search
-                main = self._main  # called as a method, it would be looked up the slow way
-                return main(step)
-            if step >= 0 and step <= self._last:
-                return self._formulas[bisect_right(self._starts, step)](step)
-        return self._evaluate(step)
-
-    def _evaluate(self, step: Any) -> Any:
-        curve = self.curve
-        if not isinstance(step, Real):
-            from lrplan.core.backends import evaluate
-
-            return evaluate(curve, self._numpy_formula, step)
-        number = arguments.step(step)
-        if number > LAST_STEP and curve.total is None:
-            raise ScheduleError(f"step {quoted(step)} is past the limit of 2^63.")
-        if self._last < 0:
-            self._prepare_for_numbers(curve)
-        return self(min(number, LAST_STEP))
-
-    def _prepare_for_numbers(self, curve: Curve) -> None:
-        edges = [*(segment.start for segment in curve.segments), curve.total or LAST_STEP]
-        formulas = [segment.formula(SCALAR) for segment in curve.segments]
-        longest = max(range(len(formulas)), key=lambda i: edges[i + 1] - edges[i])
-        self._set(_starts=edges[1:-1], _formulas=formulas, _main=formulas[longest])
-        self._set(_low=edges[longest], _high=edges[longest + 1], _last=LAST_STEP)
-
-    def _numpy_formula(self) -> Formula:
-        if not hasattr(self, "_on_numpy"):
-            from lrplan.core.backends import numpy_formula
-
-            self._set(_on_numpy=numpy_formula(self.curve))
-        return self._on_numpy
-
-    def values(self, steps: Count | None = None) -> NDArray[np.float64]:
-        """The rates of the first `steps` updates; by default, of all of them."""
-        count = self.curve.total if steps is None else arguments.length("steps", steps)
-        if not isinstance(count, int):
-            raise MissingFact("steps", "values() needs a number of steps, and this has no end")
-        if count > MAX_VALUES:
-            raise ScheduleError(
-                f"{count:,} rates are more than the limit of {MAX_VALUES:,}. "
-                "Call the schedule on the steps that you need."
-            )
-        rates: NDArray[np.float64] = self._numpy_formula()(range(count))
-        return rates
 
     @property
     def total(self) -> int | None:
@@ -336,11 +260,6 @@ class Schedule:
     def __reduce__(self) -> tuple[Any, ...]:
         name, named = self._call.name, dict(self._call.arguments)
         return (rebuild, (name, named)) if name in BUILDERS else (as_schedule, (named["rate"],))
-
-    def __setattr__(self, name: str, value: object = None) -> NoReturn:
-        raise AttributeError("a schedule is immutable. Build a new one.")
-
-    __delattr__ = __setattr__
 
 
 Part = Schedule | Callable[[int], float]
