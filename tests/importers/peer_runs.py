@@ -246,6 +246,14 @@ def keras_case(rng):
         config["initial_learning_rate"] = lr
     schedule = getattr(schedules, kind)(**config)
     rates = np.array(jax.vmap(schedule)(np.arange(total, dtype=np.int32)), dtype=float)
+    # On a whole array, XLA divides by way of a reciprocal, and 97 / 97 comes out below 1. An
+    # optimizer asks for one step at a time, so the steps where that matters are asked for so.
+    jumps = config.get("staircase") or config.get("cycle") or config.get("t_mul") == 1
+    for step in range(1, total):
+        if step % steps == 0 and jumps:
+            rates[step] = schedule(np.int32(step))
+    if kind == "PolynomialDecay" and not jumps:
+        rates[math.ceil(steps) :] = schedule(np.int32(math.ceil(steps)))
     return "keras.json", json.dumps(schedules.serialize(schedule)), {"steps": total}, rates
 
 

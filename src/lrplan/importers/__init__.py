@@ -25,7 +25,10 @@ from lrplan.spec.text import parse
 
 __all__ = ["ImportNote", "load", "read"]
 
+Keys = tuple[str, ...]
+
 _TEXT_FORM = re.compile(r"(?:\s|#.*\n)*(?:\(|[-+.\d][\d.eE+-]* *\* *){0,60}[\w.]+\((?!\))")
+_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{\]"])')
 _FORMATS = (
     "transformers training arguments, timm's args.yaml, a DeepSpeed config, a Megatron-LM script, "
     "a Keras schedule, or lrplan's own text or JSON"
@@ -87,23 +90,22 @@ def _read(path: str | os.PathLike[str], given: dict[str, Any]) -> tuple[Schedule
 
 def _convert(path: Path, facts: Facts) -> Schedule:
     text = document.read_text(path)
-    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    suffix = path.suffix.lower()
+    is_yaml = suffix in (".yaml", ".yml")
     if _TEXT_FORM.match(text[:100_000]):
         return _own(parse(text), facts)
-    if not is_yaml and re.match(r'\s*(\{\s*["}\'/]|\[\s*[\[{\]"\d])', text):
+    if suffix == ".json" or (not is_yaml and _JSON.match(text)):
         data = document.from_json(text)
     elif not is_yaml and megatron.SIGN.search(text):
         document.check_size(len(text), document.MAX_TEXT, "a script")
         return megatron.convert(text, facts)
-    elif text.startswith("#!") or path.suffix.lower() in (".sh", ".py", ".csv", ".toml"):
+    elif text.startswith("#!") or suffix in (".sh", ".py", ".csv", ".toml"):
         data = None
     else:
         data = document.from_yaml(text)
-    if isinstance(data, dict) and {"format", "call"} <= data.keys():
-        return _own(from_dict(data), facts)
-    if isinstance(data, dict) and isinstance(data.get("schedule"), dict):  # from --json
-        if {"format", "call"} <= data["schedule"].keys():
-            return _own(from_dict(data["schedule"]), facts)
+    for own in (data, isinstance(data, dict) and data.get("schedule")):  # as --json prints it
+        if isinstance(own, dict) and {"format", "call"} <= own.keys():
+            return _own(from_dict(own), facts)
     return _foreign(data, facts, path.resolve().parent)
 
 
@@ -117,38 +119,43 @@ def _own(schedule: Schedule, facts: Facts) -> Schedule:
 
 
 def _foreign(data: Any, facts: Facts, folder: Path) -> Schedule:
-    sections = list(_sections(data, 0))
-    if sections and "log_history" in sections[0].names:
-        raise ScheduleError("it is a log. 'lrplan identify' recovers the schedule from one.")
-    for config in sections:
-        for module in (keras, deepspeed, timm, transformers):
-            if not module.recognises(config):
-                continue
-            if config is not sections[0] and module is not keras:
-                _check_alone(config, sections)
-            if module is transformers:
-                return transformers.convert(config, facts, folder)
-            schedule: Schedule = module.convert(config, facts)
-            return schedule
+    sections = dict(_sections(data, ()))
+    for place, config in sections.items():
+        if "log_history" in config.names:
+            raise ScheduleError("it is a log. 'lrplan identify' recovers the schedule from one.")
+        if keras.recognises(config):
+            return keras.convert(config, facts)
+        for module in (deepspeed, timm):
+            if module.recognises(config):
+                _check_alone(place, ("scheduler", "optimizer"), sections if place else {})
+                schedule: Schedule = module.convert(config, facts)
+                return schedule
+        if transformers.recognises(config):
+            _check_alone(place, ("lr_scheduler_kwargs", "deepspeed"), sections)
+            return transformers.convert(config, facts, folder)
     raise ScheduleError(f"it holds no schedule that lrplan knows. Give {_FORMATS}.")
 
 
-def _sections(data: Any, depth: int) -> Iterator[Settings]:
+def _sections(data: Any, place: Keys) -> Iterator[tuple[Keys, Settings]]:
     """The file's top level, then the mappings within it, where other tools keep these settings."""
-    if isinstance(data, dict) and depth < 3:
+    if isinstance(data, dict) and len(place) < 3:
         config = Settings(document.unwrapped(data))
-        yield config
-        for value in config.values.values():
-            yield from _sections(value, depth + 1)
+        yield place, config
+        for name, value in config.values.items():
+            yield from _sections(value, (*place, name))
 
 
-def _check_alone(config: Settings, sections: list[Settings]) -> None:
+def _check_alone(place: Keys, parts: Keys, sections: dict[Keys, Settings]) -> None:
     """A section is read only if the rest of the file has nothing to say about the rate."""
-    inside = [value for value in config.values.values() if isinstance(value, dict)]
-    own = [config.values, *(inner.values for value in inside for inner in _sections(value, 0))]
-    for section in sections:
-        for name in section.values if section.values not in own else ():
-            if name == "learning_rate" or transformers.SCHEDULING.search(name):
+    own = [(*place, part) for part in parts]
+    for other, section in sections.items():
+        if other == place or other[: len(place) + 1] in own:
+            continue
+        if other and section.names <= sections[place].names:
+            continue  # defaults that the section has taken in, as with YAML's merge key
+        for name in filter(section.is_on, section.values):
+            about_rate = name == "learning_rate" or transformers.SCHEDULING.search(name)
+            if about_rate and name not in place:
                 raise ScheduleError(
                     f"{quoted(name)} is set outside the section that holds the schedule, so it is "
                     "unclear which settings count. Give a file with that section alone."

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from lrplan.core.errors import ScheduleError
@@ -114,16 +113,17 @@ def draw(pieces: Iterable[Piece], total: int | None, every: int = 1) -> Schedule
     With no `total`, the schedule ends where its last piece does.
     """
     shown: list[Piece] = []
-    in_run = takewhile(lambda piece: total is None or piece.start < total, pieces)
-    for count, piece in enumerate(in_run):
+    for count, piece in enumerate(pieces):
+        if not count:
+            piece = piece._replace(start=0)
+        if total is not None and piece.start >= total:
+            break
         if count == MAX_PIECES:
             raise ScheduleError(f"the run has more than the limit of {MAX_PIECES:,} phases.")
         while shown and shown[-1].start >= piece.start:
             shown.pop()
         if not (shown and _carries_on(shown[-1], piece)):
             shown.append(piece)
-    if shown[0].start and isinstance(shown[0], Arc):
-        shown[0] = shown[0]._replace(start=0)
     schedule = _family(shown, total) or _chained(shown, total, every)
     return fit(schedule, total, every)
 
@@ -134,23 +134,23 @@ def fit(schedule: Schedule, total: int | None, every: int = 1) -> Schedule:
     return schedule if total is None or schedule.total == total else schedule.until(total)
 
 
-def warmed(
+def endless(
     family: Callable[..., Schedule],
     peak: float,
-    steps: int,
-    start: float,
     total: int | None,
+    steps: int = 0,
+    start: float = 0,
     **settings: Any,
 ) -> Schedule:
-    """An endless family after a straight warmup from `start`, even one too long or too high."""
+    """An endless family, after a warmup of `steps` from `start` that may be too long or high."""
     peak, start = tidy(peak), tidy(start)
+    if total is not None:
+        settings.update(total=max(total, steps))
     if steps and start > peak:
         rest = family(peak, warmup=steps, **settings).shift(steps)
         return fit(chain(ramp(start, peak, over=steps), rest), total)
     if steps:
         settings.update(warmup=steps, warmup_from=start)
-    if total is not None and total >= steps:
-        settings.update(total=total)
     return fit(family(peak, **settings), total)
 
 
@@ -182,8 +182,8 @@ def _family(pieces: Sequence[Piece], total: int | None) -> Schedule | None:
     if rises:
         named.update(warmup=rise, warmup_from=head.first, warmup_shape=head.shape)
     if fall.first <= fall.last:
-        if total is not None and total - wait >= max(rise, 1):
-            named.update(total=total - wait)
+        if total is not None:
+            named.update(total=max(total - wait, rise, 1))
         schedule = constant(peak, **named)
     else:
         length, decay = int(fall.end) - wait, int(fall.end - fall.begin)
@@ -237,7 +237,7 @@ def _moving(arc: Arc, low: int, high: int, every: int) -> list[Schedule]:
     if arc.whole and arc.shape != "linear":
         whole = ramp(arc.first, arc.last, over=int(arc.end - arc.begin), shape=arc.shape)
         return [fit(whole.shift(low - int(arc.begin)) if low > arc.begin else whole, high - low)]
-    # A ramp aims at the step after its last. If the arc ends before that one, it stops a step early.
+    # A ramp aims at the step after its last. If the arc ends before that, it stops a step early.
     aim = min(high, math.floor(arc.end))
     first, last = tidy(arc.rate(low)), tidy(arc.rate(aim))
     legs = []
@@ -264,6 +264,7 @@ def tabulate(table: Table, stop: int, every: int = 1) -> Schedule:
     rates = np.array([table.rate(step) for step in steps], dtype=float)
     steps, rates = [*steps, stop], np.append(rates, rates[-1])
     at, dust = np.array(steps) - table.start, 1e-12 * rates.max()
+    rates[(rates < 0) & (rates >= -dust)] = 0
     bends = np.abs(np.diff(np.diff(rates) / np.diff(at))) > dust / every
     kept = np.concatenate([[True], bends, [True]])
     if np.abs(np.interp(at, at[kept], rates[kept]) - rates).max() > 10 * dust:

@@ -74,7 +74,7 @@ def convert(config: Settings, facts: Facts) -> Schedule:
         facts.note("with no warmup_max_lr, this peaks at 1e-3, whatever the optimizer's rate.")
     elif optimizer.get("lr", "auto") != "auto" and optimizer.number("lr") != peak:
         facts.note(f"warmup_max_lr replaces the optimizer's rate of {optimizer.number('lr'):g}.")
-    return _warmed(kind, peak, params, facts)
+    return _after_warmup(kind, peak, params, facts)
 
 
 def _filled(values: dict[str, object], facts: Facts) -> Settings:
@@ -96,11 +96,11 @@ def _filled(values: dict[str, object], facts: Facts) -> Settings:
     params = Settings(values)
     for name in ("lr", "warmup_max_lr", "warmup_num_steps"):
         if name in params and name not in left:
-            facts.agree(_AUTO[name], tidy(params.number(name)), name)
+            facts.agree(_AUTO[name], params.number(name), name)
     return params
 
 
-def _warmed(kind: str, peak: float, params: Settings, facts: Facts) -> Schedule:
+def _after_warmup(kind: str, peak: float, params: Settings, facts: Facts) -> Schedule:
     warmup = max(params.whole("warmup_num_steps", 1000, least=1), 2)
     shape = params.text("warmup_type", "log")
     if shape != "linear":

@@ -59,7 +59,7 @@ class Facts:
     def agree(self, name: str, stated: T, source: str) -> T:
         """The file's value for a fact, which the user may repeat but not contradict."""
         given = self.get(name)
-        if given is not None and not math.isclose(given, stated, rel_tol=1e-15):  # type: ignore[arg-type]
+        if given is not None and not math.isclose(given, stated, rel_tol=1e-12):  # type: ignore[arg-type]
             raise ScheduleError(
                 f"{name} was given as {given:,}, but {source} makes it {stated:,}. "
                 f"Leave {name} out, or change the file."

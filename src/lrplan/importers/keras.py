@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import count, pairwise
 from typing import Any
 
@@ -11,7 +11,7 @@ from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
 from lrplan.families.cycles import restarts
 from lrplan.families.endless import constant, exponential, multistep, step_decay
-from lrplan.importers.arcs import Arc, arc, draw, fit, flat, power_law, snap, tidy, warmed
+from lrplan.importers.arcs import Arc, arc, draw, endless, fit, flat, power_law, snap, tidy
 from lrplan.importers.facts import Facts
 from lrplan.importers.settings import Settings, cannot_reproduce
 
@@ -50,7 +50,7 @@ def convert(config: Settings, facts: Facts) -> Schedule:
             )
         if not isinstance(inner.get("learning_rate"), dict):
             facts.note("the optimizer has a fixed rate. A callback may have changed it as it ran.")
-            return warmed(constant, inner.number("learning_rate"), 0, 0, facts.stop(None))
+            return endless(constant, inner.number("learning_rate"), facts.stop(None))
         config = inner.section("learning_rate")
     if "class_name" not in config or "layers" in inner:
         raise ScheduleError("this Keras model was saved without an optimizer's settings.")
@@ -70,7 +70,7 @@ def convert(config: Settings, facts: Facts) -> Schedule:
     steps = settings.positive("decay_steps")
     if decay:
         return decay(peak, steps, settings, facts)
-    return _endless(kind == "ExponentialDecay", peak, steps, settings, facts)
+    return _decaying(kind == "ExponentialDecay", peak, steps, settings, facts)
 
 
 def _plain(value: Any) -> Any:
@@ -112,20 +112,20 @@ def _polynomial(peak: float, steps: float, settings: Settings, facts: Facts) -> 
     return draw(cycles, total)
 
 
-def _endless(
+def _decaying(
     geometric: bool, peak: float, steps: float, settings: Settings, facts: Facts
 ) -> Schedule:
     rate = settings.positive("decay_rate") if geometric else settings.number("decay_rate")
     stairs, total = settings.switch("staircase"), facts.stop(None)
     if stairs and steps % 1:
         total = facts.need("steps", "decay_steps is not whole, so the stairs are uneven")
-        level: Callable[[int], float] = lambda i: rate**i if geometric else 1 / (1 + rate * i)  # noqa: E731
-        return draw((flat(peak * level(i), i * steps) for i in count()), total)
+        levels = (peak * rate**i if geometric else peak / (1 + rate * i) for i in count())
+        return draw((flat(level, i * steps) for i, level in enumerate(levels)), total)
     if geometric and steps % 1:
-        return warmed(exponential, peak, 0, 0, total, gamma=rate ** (1 / steps))
+        return endless(exponential, peak, total, gamma=rate ** (1 / steps))
     if geometric:
         family = step_decay if stairs else exponential
-        return warmed(family, peak, 0, 0, total, gamma=rate, every=int(steps))
+        return endless(family, peak, total, gamma=rate, every=int(steps))
     law = power_law(peak, steps / rate, 1) if rate else constant(peak)
     return fit(law, total, int(steps) if stairs else 1)
 
@@ -135,8 +135,8 @@ def _restarts(peak: float, settings: Settings, facts: Facts) -> Schedule:
     shrink, floor = settings.number("m_mul", 1), peak * settings.number("alpha", 0)
     whole = period % 1 == growth % 1 == 0
     if whole and floor <= peak and (shrink == 1 or (not floor and 0 < shrink < 1)):
-        named = {"period": int(period), "growth": growth, "decay": shrink, "end": tidy(floor)}
-        return warmed(restarts, peak, 0, 0, facts.stop(None), **named)
+        total, end = facts.stop(None), tidy(floor)
+        return endless(restarts, peak, total, period=period, growth=growth, decay=shrink, end=end)
     total = facts.need("steps", "with these t_mul, m_mul and alpha, each cycle is written out")
     if growth < 1 and total > period / (1 - growth):
         raise cannot_reproduce("t_mul", "its cycles shrink to nothing before the run ends")
@@ -159,5 +159,5 @@ def _piecewise(settings: Settings, facts: Facts) -> Schedule:
     facts.note("a boundary step keeps the old rate, so each change comes one step later.")
     ratios = {tidy(after / before) if before else 0.0 for before, after in pairwise(values)}
     if len(ratios) == 1 and 0 < (gamma := ratios.pop()) < 1 and len(repr(gamma)) < 8:
-        return warmed(multistep, values[0], 0, 0, facts.stop(None), milestones=changes, gamma=gamma)
+        return endless(multistep, values[0], facts.stop(None), milestones=changes, gamma=gamma)
     return draw(map(flat, values, [0, *changes]), facts.stop(None))

@@ -11,7 +11,7 @@ from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import inverse_sqrt
 from lrplan.importers import arcs, shell
-from lrplan.importers.arcs import Arc, Excerpt, Piece, arc, draw, flat, power_law, snap, warmed
+from lrplan.importers.arcs import Arc, Excerpt, Piece, arc, draw, endless, flat, power_law, snap
 from lrplan.importers.facts import Facts
 from lrplan.importers.settings import Settings, cannot_reproduce
 
@@ -169,7 +169,7 @@ def _schedule(rates: _Rates, stages: list[_Stage], total: int) -> Schedule:
         warmup, end = stages[0].at(rates.warmup), stages[0].at(rates.end)
         lowest = rates.peak * math.sqrt(warmup / total)
         if warmup and warmup % 1 == 0 and end >= total - 1 and lowest >= rates.floor:
-            return warmed(inverse_sqrt, rates.peak, int(warmup), rates.start, total)
+            return endless(inverse_sqrt, rates.peak, total, int(warmup), rates.start)
     pieces: list[Piece] = []
     stops = [*(stage.step for stage in stages[1:]), total]
     for stage, stop in zip(stages, stops, strict=True):

@@ -62,9 +62,8 @@ def flags(script: str, matters: Callable[[str], int | None], facts: Facts) -> di
     for name, value in reader.variables.defaults.items():
         if value in found.values() and value:
             facts.note(f"the variable {quoted(name)} is taken at its default, {quoted(value)}.")
-    for word in dict.fromkeys(commands[0]):
-        name = unknown_in(word)
-        if name and not known_part(word) and _HOLDS_FLAGS.search(name):
+    for name in dict.fromkeys(unknown_in(word) for word in commands[0] if not known_part(word)):
+        if name and _HOLDS_FLAGS.search(name) and name not in reader.skipped:
             facts.note(f"any flags in the variable {quoted(name)} are unknown, and left out.")
     return found
 
@@ -106,6 +105,7 @@ class _Reader:
         self.tokens, self.at, self.variables = list(tokens(script)), 0, variables
         self.functions: dict[str, int] = {}
         self.commands: list[list[str]] = []
+        self.skipped: set[str] = set()  # variables that are set in a branch not taken
 
     def peek(self, ahead: int = 0) -> str:
         at = self.at + ahead
@@ -189,7 +189,9 @@ class _Reader:
             if assignment and (not words or words[0] in _DECLARING):
                 name, adds, value = assignment.groups()
                 written = self.array() if not value and self.peek() == "(" else [value]
-                if live is not False:
+                if live is False:
+                    self.skipped.add(name)
+                else:
                     value = " ".join(map(self.variables.expand, written))
                     before = self.variables.values.get(name, "") if adds else ""
                     self.assign(name, before + " " * (written != [assignment[3]]) + value, live)

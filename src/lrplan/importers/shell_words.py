@@ -27,6 +27,7 @@ _PLAIN = {  # runs of characters that mean nothing special, by the mark that wil
     None: re.compile(r"""[^\\'"`$]+"""),
 }
 _CONTINUED = re.compile(r"\\[^\S\n]*\n")
+_ESCAPED = re.compile(r"\$'(?:[^\\']|\\.){0,1000}'")
 _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?!$]")
 _BRACED = re.compile(r"(\w+|[@*])(?:\[[@*]\])?(?:(:?)([-=?+])(.*))?", re.DOTALL)
 _UNKNOWN = re.compile("\0([^\0\1]*)\1")
@@ -97,7 +98,8 @@ def _skip(text: str, at: int, closer: str, depth: int) -> int:
         elif text[at : at + 2] in ("$(", "${"):
             at = _skip(text, at + 2, ")" if text[at + 1] == "(" else "}", depth + 1)
         elif text[at] == "$":
-            at += 1
+            escaped = closer != '"' and _ESCAPED.match(text, at)
+            at = escaped.end() if escaped else at + 1
         elif text[at] == "(" and (closer or at == opened):
             at = _skip(text, at + 1, ")", depth + 1)
         else:

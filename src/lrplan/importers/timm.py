@@ -14,7 +14,7 @@ from lrplan.core.shapes import PROFILES
 from lrplan.families.endless import constant, multistep, step_decay
 from lrplan.families.phases import ramp
 from lrplan.importers import arcs
-from lrplan.importers.arcs import Arc, Excerpt, Piece, Table, arc, draw, fit, flat, tidy, warmed
+from lrplan.importers.arcs import Arc, Excerpt, Piece, Table, arc, draw, endless, fit, flat, tidy
 from lrplan.importers.facts import Facts
 from lrplan.importers.settings import Settings, cannot_reproduce
 
@@ -122,7 +122,7 @@ def _stepped(kind: str, run: _Run, config: Settings, facts: Facts) -> Schedule:
     warmup = 0 if kind == "none" else run.warmup
     gamma = config.positive("decay_rate", 0.1) if kind.endswith("step") else 1
     if gamma == 1:
-        return fit(warmed(constant, run.peak, warmup, run.start, total), total, run.tick)
+        return fit(endless(constant, run.peak, total, warmup, run.start), total, run.tick)
     scale = run.per_epoch // run.tick  # ticks in an epoch
     if kind == "multistep":
         epochs = config.numbers("decay_milestones", [90, 180, 270])
@@ -134,8 +134,8 @@ def _stepped(kind: str, run: _Run, config: Settings, facts: Facts) -> Schedule:
         every = config.positive("decay_epochs", 90) * scale
         if every.is_integer() and not run.prefix:
             steps = int(every) * run.tick
-            schedule = warmed(
-                step_decay, run.peak, warmup, run.start, total, every=steps, gamma=gamma
+            schedule = endless(
+                step_decay, run.peak, total, warmup, run.start, every=steps, gamma=gamma
             )
             return fit(schedule, total, run.tick if warmup else 1)
         ticks = list(islice(takewhile(lambda t: t * run.tick < total, _drops(every)), 100_001))
@@ -144,7 +144,7 @@ def _stepped(kind: str, run: _Run, config: Settings, facts: Facts) -> Schedule:
     # With no warmup, the optimizer's own rate stands until the scheduler is first stepped.
     drops = [max(run.prefix + tick * run.tick, run.tick) for tick in ticks]
     drops = [step for step in drops if step < total]
-    schedule = warmed(multistep, run.peak, warmup, run.start, total, milestones=drops, gamma=gamma)
+    schedule = endless(multistep, run.peak, total, warmup, run.start, milestones=drops, gamma=gamma)
     return fit(schedule, total, run.tick if warmup else 1)
 
 

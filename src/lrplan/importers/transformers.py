@@ -13,7 +13,7 @@ from lrplan.core.schedule import Schedule
 from lrplan.families.cycles import restarts
 from lrplan.families.endless import constant, inverse_sqrt, inverse_time
 from lrplan.importers import deepspeed, document
-from lrplan.importers.arcs import Arc, arc, draw, flat, half_waves, warmed
+from lrplan.importers.arcs import Arc, arc, draw, endless, flat, half_waves
 from lrplan.importers.facts import Facts, Missing
 from lrplan.importers.settings import Settings, cannot_reproduce
 
@@ -43,10 +43,11 @@ _DECAYS = {"linear": "linear", "cosine": "cosine", "1-sqrt": "sqrt"}
 
 SCHEDULING = re.compile(
     r"warm_?up|^(lr_|learning_rate_)?sched|^lr$|^lr_|^relora|^jagged|cool_?down|^cosine_"
+    r"|^decay_(steps|style|rate|epochs)"
     r"|^(min|max|end|final|peak|base|init|initial)_(lr|learning_rate)"
 )
 """Names that other tools give to settings which change the rate."""
-_OTHER_RATES = re.compile(r"_lr$|_lr_|_learning_rate$|^lr_groups$|layer.*decay")
+_OTHER_RATES = re.compile(r"_lr$|_lr_|_learning_rate$|^lr_groups$|^learning_rate_|layer.*decay")
 _AXOLOTL = {"lr_scheduler": "lr_scheduler_type", "num_epochs": "num_train_epochs"}
 
 
@@ -64,6 +65,7 @@ def convert(config: Settings, facts: Facts, folder: Path) -> Schedule:
     axolotl = "base_model" in config and not config.names & set(_AXOLOTL.values())
     if axolotl:
         renamed = {_AXOLOTL.get(name, name): value for name, value in config.values.items()}
+        facts.note("this is read as an Axolotl config, with Axolotl's defaults.")
         config = Settings({"lr_scheduler_type": "cosine", "num_train_epochs": 1, **renamed})
     _check_other_settings(config, facts)
     peak = facts.agree("learning_rate", config.number("learning_rate", 5e-5), "the file")
@@ -88,6 +90,8 @@ def convert(config: Settings, facts: Facts, folder: Path) -> Schedule:
         facts.given.update(learning_rate=peak, warmup_steps=warmup, steps=needed())
         return deepspeed.convert(engine, facts)
     kind = _kind(config)
+    if "lr_scheduler_type" not in config:
+        facts.note("the file has no lr_scheduler_type, so this is transformers' default, linear.")
     kwargs = config.section("lr_scheduler_kwargs")
     if kind.startswith("constant") and kwargs.values:
         facts.note(f"transformers ignores lr_scheduler_kwargs for {kind}.")
@@ -181,14 +185,14 @@ def scheduled(
     if total is not None and warmup >= total:
         facts.note(f"this never reaches its peak: the warmup of {warmup:,} steps fills the run.")
     if kind.startswith("constant"):
-        return warmed(constant, peak, warmup, 0, total)
+        return endless(constant, peak, total, warmup, 0)
     if kind == "inverse_sqrt":
         timescale = kwargs.whole("timescale", warmup or 10_000, least=1)
         if timescale == warmup:
-            return warmed(inverse_sqrt, peak, warmup, 0, total)
+            return endless(inverse_sqrt, peak, total, warmup, 0)
         if "timescale" in kwargs:
             facts.note("transformers 4.x ignores timescale. This follows 5.x.")
-        return warmed(inverse_time, peak, warmup, 0, total, timescale=timescale, power=0.5)
+        return endless(inverse_time, peak, total, warmup, 0, timescale=timescale, power=0.5)
     assert total is not None
     span = max(total - warmup, 1)
     rise = [arc(0, peak, 0, warmup)]
@@ -227,7 +231,7 @@ def _restarts(peak: float, warmup: int, total: int, cycles: float, facts: Facts)
     if cycles == 1:
         facts.note("with num_cycles=1, which is the default, cosine_with_restarts never restarts.")
     elif cycles > 1 and span % cycles == 0 and (span / cycles).is_integer():
-        return warmed(restarts, peak, warmup, 0, total, period=int(span / cycles))
+        return endless(restarts, peak, total, warmup, 0, period=int(span / cycles))
 
     def pieces() -> Iterable[Arc]:
         yield arc(0, peak, 0, warmup)

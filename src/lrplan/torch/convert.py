@@ -25,11 +25,11 @@ from lrplan.importers.arcs import (
     Table,
     arc,
     draw,
+    endless,
     fit,
     flat,
     tabulate,
     tidy,
-    warmed,
 )
 from lrplan.importers.facts import Facts, Missing
 from lrplan.importers.settings import Settings, cannot_reproduce
@@ -140,7 +140,7 @@ def _known(s: Any, group: int, total: int | None, facts: Facts) -> Schedule | li
         return _one_cycle(s, s.optimizer.param_groups[group], total)
     base = float(s.base_lrs[group])
     if kind in _FACTORS:
-        return _factor(s, base)
+        return _factor(s, base, total)
     if kind is stock.CosineAnnealingLR:
         if total is None:
             facts.note("past T_max, PyTorch's cosine rises again. To include that, give steps=.")
@@ -157,7 +157,7 @@ def _known(s: Any, group: int, total: int | None, facts: Facts) -> Schedule | li
             for i in turns
         ]
     if kind is stock.CosineAnnealingWarmRestarts and s.eta_min <= base:
-        return warmed(restarts, base, 0, 0, total, period=s.T_0, growth=s.T_mult, end=s.eta_min)
+        return endless(restarts, base, total, period=s.T_0, growth=s.T_mult, end=s.eta_min)
     if kind is stock.CyclicLR:
         return _triangles(s, base, float(s.max_lrs[group]))
     if kind is stock.LambdaLR:
@@ -165,7 +165,7 @@ def _known(s: Any, group: int, total: int | None, facts: Facts) -> Schedule | li
     return None
 
 
-def _factor(s: Any, base: float) -> Schedule | list[Piece] | None:
+def _factor(s: Any, base: float, total: int | None) -> Schedule | list[Piece] | None:
     kind = type(s)
     if kind is stock.ConstantLR:
         return [flat(base * s.factor), flat(base, s.total_iters)] if s.total_iters else None
@@ -174,16 +174,14 @@ def _factor(s: Any, base: float) -> Schedule | list[Piece] | None:
         return [arc(*ends, 0, s.total_iters)] if _is_count(s.total_iters) else None
     if kind is stock.PolynomialLR:
         return [arc(base, 0, 0, s.total_iters, s.power)] if _is_count(s.total_iters) else None
-    if s.gamma <= 0:
+    if s.gamma <= 0 or (kind is stock.StepLR and not _is_count(s.step_size)):
         return None
     if kind is stock.StepLR:
-        return (
-            step_decay(base, every=s.step_size, gamma=s.gamma) if _is_count(s.step_size) else None
-        )
+        return endless(step_decay, base, total, every=s.step_size, gamma=s.gamma)
     if kind is stock.MultiStepLR:
         reached = [step for step in s.milestones.elements() if step >= 0 and step % 1 == 0]
-        return multistep(base, milestones=reached, gamma=s.gamma)
-    return exponential(base, gamma=s.gamma)
+        return endless(multistep, base, total, milestones=reached, gamma=s.gamma)
+    return endless(exponential, base, total, gamma=s.gamma)
 
 
 def _is_count(steps: float) -> bool:
@@ -193,22 +191,27 @@ def _is_count(steps: float) -> bool:
 def _sequence(s: Any, group: int, total: int | None, facts: Facts) -> list[Piece] | None:
     """Each child starts afresh from its own base rate."""
     initial = float(s.optimizer.param_groups[group]["initial_lr"])
-    edges = [0, *s._milestones, None]
+    edges: list[Any] = [0, *s._milestones, None]
     pieces: list[Piece] = []
     for child, (start, stop) in zip(s._schedulers, pairwise(edges), strict=True):
         if total is not None:
             stop = total if stop is None else min(stop, total)
         if stop is not None and stop <= start:
             continue
-        if hasattr(child, "_schedulers") or start % 1 or float(child.base_lrs[group]) != initial:
+        if hasattr(child, "_schedulers") or start % 1:
             return None
+        if not start and float(child.base_lrs[group]) != initial:
+            return None  # a later child has changed the rate that the first one starts from
         length = stop and int(stop - start)
         found = _known(child, group, length, facts)
         if found is None and type(child) in (stock.LambdaLR, stock.CyclicLR):
             found = _convert(child, group, length, facts)
         if found is None:
             return None
-        pieces += [Excerpt(start, found)] if isinstance(found, Schedule) else _later(found, start)
+        if isinstance(found, Schedule):
+            pieces.append(Excerpt(start, found))
+        else:
+            pieces += _later([p for p in found if length is None or p.start < length], start)
     return pieces
 
 
@@ -220,10 +223,10 @@ def _later(pieces: list[Any], steps: int) -> list[Piece]:
 
 def _product(s: Any, group: int, total: int | None, facts: Facts) -> Schedule | None:
     """Chained factors multiply. A cosine to 0 is such a factor too, until it turns."""
-    factors = []
+    factors: list[Schedule] = []
     for child in s._schedulers:
         base = 1.0 if factors else float(s.optimizer.param_groups[group]["initial_lr"])
-        found = _factor(child, base) if type(child) in _FACTORS else None
+        found = _factor(child, base, None) if type(child) in _FACTORS else None
         if type(child) is stock.CosineAnnealingLR and not child.eta_min:
             found = (
                 [arc(base, 0, 0, child.T_max, "cosine")] if (total or 0) <= child.T_max else None

@@ -95,5 +95,9 @@ def _restart(scheduler: Any) -> None:
     if isinstance(scheduler, stock.SequentialLR):
         scheduler.__init__(scheduler.optimizer, children, scheduler._milestones)  # type: ignore[misc]
     elif not children:
-        scheduler.last_epoch = -1
+        # Every constructor takes its first step from `initial_lr`, even CyclicLR's.
+        bases, scheduler.last_epoch = scheduler.base_lrs, -1
+        if isinstance(scheduler, stock.CyclicLR):
+            scheduler.base_lrs = [group["initial_lr"] for group in scheduler.optimizer.param_groups]
         scheduler._initial_step()
+        scheduler.base_lrs = bases
