@@ -129,6 +129,12 @@ def test_nan_losses_are_kept_and_missing_ones_are_not(load):
         np.testing.assert_array_equal(log.loss.values, [2, np.nan, np.nan])
 
 
+def test_a_rate_that_is_no_number_is_not_dropped_in_silence(load):
+    assert "about 0.2" in load("step,lr\n1,0.1\n2,about 0.2\n3,0.1\n").notes[0]
+    with pytest.raises(ValueError, match="infinite at step 2"):
+        load("step,lr\n1,0.1\n2,inf\n")
+
+
 def test_after_a_restart_the_last_attempt_counts(load):
     first = "".join(f"{step},1\n" for step in range(0, 100, 2))
     second = "".join(f"{step},2\n" for step in range(51, 80, 2))

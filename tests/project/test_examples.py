@@ -46,6 +46,14 @@ def test_page(page, cli):
         assert (page.parent / link).exists(), link
 
 
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    modules = [lp, lp.torch, lp.lab, lp.analysis, lp.forecast]
+    names = [name for module in modules for name in module.__all__]
+    names += [name for name in dir(lp.Schedule) if not name.startswith("_")]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", reference)] == []
+
+
 def test_docstrings():
     names = [module.name for module in pkgutil.walk_packages(lp.__path__, "lrplan.")]
     results = [

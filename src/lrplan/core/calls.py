@@ -87,9 +87,9 @@ class Call(NamedTuple):
             if signature.kinds.get(key) in lengths or key == "steps":
                 items = value if isinstance(value, tuple) else (value,)
                 if any(isinstance(item, int | float) and item for item in items):
-                    return key
-        inner: Iterator[str | None] = (s._call.argument_in_steps() for s in self.operands())
-        return next(filter(None, inner), None)
+                    return str(key)
+        inner: list[str | None] = [s._call.argument_in_steps() for s in self.operands()]
+        return next((name for name in inner if name), None)
 
     def text(self, quote_units: bool) -> str:
         values = dict(self.arguments)

@@ -138,8 +138,9 @@ def cut(plan: Plan, total: Length) -> Plan:
         return run.measure_positive(total, "total")
 
     def lay(place: Place) -> Curve:
-        if place.stretch:
-            return plan.lay(place)
+        if place.stretch:  # what was cut off comes back first
+            enough = (plan.length(place.run) or 0) >= (place.room or 0)
+            return plan.lay_inside(place._replace(stretch=not enough))
         return plan.lay_inside(place._replace(room=place.run.steps)).until(length(place.run))
 
     return Plan(plan.name, lay, length)

@@ -35,6 +35,8 @@ def assemble(table: Table, steps_per_epoch: int | None, need_rates: bool) -> Log
             return EMPTY
         rows, values = columns[name]
         steps, finite = clock[rows], np.isfinite(values)
+        if is_rate and (infinite := np.isinf(values) & (steps >= 0)).any():
+            raise ScheduleError(f"{quoted(name)} is infinite at step {steps[infinite][0]:,.0f}.")
         # Exports fill the rows that lack a rate with NaN, while a NaN loss is news.
         usable = (steps >= 0) & (finite | (not is_rate))
         values = np.where(finite, values, np.nan)[usable]

@@ -157,7 +157,7 @@ def _floats(column: pl.Series, decimal_comma: bool, table: Table) -> pl.Series:
         .str.replace(r"^(?:\[|tensor\(|np\.float\d+\()+([^,\])]+).*", "${1}")
     )
     numbers = plain.cast(pl.Float64, strict=False)
-    unread = column.filter(numbers.is_null() & column.str.contains(r"^[-+.]?\d"))
+    unread = column.filter(numbers.is_null() & column.str.contains(r"\d") & (column != column.name))
     if len(unread):
         table.notes.append(
             f"Cells of {quoted(column.name)} that are not numbers, such as {quoted(unread[0])}, "

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lrplan.analysis.checking.logged import Floats, Ints, Logged
 
@@ -88,9 +89,11 @@ def _follow(rates: Rates, logged: Logged, offset: int, may_skip: bool) -> Track:
     # Under DeepSpeed, Trainer logs 0 until the first update that is not skipped.
     idle = int(np.argmax(logged.rates != 0))
 
-    def match(entries: Ints, updates: Ints) -> Ints:
+    def match(entries: Ints, updates: Ints) -> NDArray[np.bool_]:
         error = np.abs(rates(np.maximum(updates, 0)) - logged.rates[entries])
-        fits: Ints = (error <= logged.tolerance[entries]) | ((entries < idle) & (updates <= 0))
+        fits: NDArray[np.bool_] = (error <= logged.tolerance[entries]) | (
+            (entries < idle) & (updates <= 0)
+        )
         return fits
 
     def next_lag(entry: int, lag: int) -> int | None:

@@ -157,7 +157,7 @@ def _by_step(schedule: Schedule, logged: Logged) -> Iterator[_Reading]:
 
 def _by_epoch(schedule: Schedule, logged: Logged) -> Iterator[_Reading]:
     """A row may hold the rate from the start of its epoch, from the end, or the mean of all."""
-    first, length = int(logged.steps[0]), schedule.run.steps_per_epoch or 1
+    first, length = int(logged.steps[0]), round(schedule.run.steps_per_epoch or 1)
     bases = [first] if first <= 1 else [0, 1]
     if length == 1:
         offsets = tuple(dict.fromkeys(base - end for end in (0, 1) for base in bases))

@@ -66,7 +66,9 @@ def _epochs(logged: Logged) -> View | None:
     if not 3 <= len(changes) <= 0.7 * len(logged):
         return None
     for lag in OFFSETS:
-        before, at = (logged.steps[entries] - float(lag) for entries in (changes, changes + 1))
+        before, at = (
+            (logged.steps[entries] - lag).astype(np.float64) for entries in (changes, changes + 1)
+        )
         gaps = np.diff(at)
         usual = gaps[gaps < 1.5 * np.median(gaps)].mean()
         numbers = np.cumsum(np.maximum(np.rint(np.diff(at, prepend=0) / usual - 0.01), 1))
