@@ -61,6 +61,7 @@ def main() -> None:
         tuning.set_ylim(min(lowest) - 0.1 * spread, max(lowest) + 1.2 * spread)
         final.set_xlabel("test loss at the best peak, one dot a seed")
         final.invert_yaxis()
+        final.locator_params(axis="x", nbins=5)
     headers = [f"{task}: {what}" for task in TASKS for what in ("peak", "test loss")]
     runs.print_table(["Family", *headers], list(rows.values()))
     runs.save(figure, "choosing-families")

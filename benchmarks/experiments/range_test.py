@@ -115,11 +115,12 @@ def main() -> None:
         ],
     )
     runs.print_table(
-        ["Finder", "Mean distance, decades", "Worst", "Diverged", "Median extra test loss"],
+        ["Finder", "Mean distance", "Median", "Worst", "Diverged", "Median extra test loss"],
         [
             [
                 finder,
                 f"{distances[:, i].mean():.2f}",
+                f"{np.median(distances[:, i]):.2f}",
                 f"{distances[:, i].max():.2f}",
                 f"{diverged[:, i].sum():.0f} of {diverged[:, i].size}",
                 f"{np.median(excess[:, i]):.1%}",

@@ -154,6 +154,7 @@ def mean_and_error(results: list[dict], score: str) -> tuple[float, float]:
 def cell(results: list[dict], score: str = "test") -> str:
     mean, error = mean_and_error(results, score)
     digits = 2 if score == "accuracy" else 3
+    error = max(error, 10.0**-digits)  # never shown as 0
     return f"{mean:.{digits}f} ± {error:.{digits}f}" if math.isfinite(mean) else "diverged"
 
 

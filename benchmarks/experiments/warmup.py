@@ -49,6 +49,8 @@ def main() -> None:
                 smooth = np.convolve(result["losses"], np.full(10, 0.1), "valid")
                 by_step.plot(smooth, color=colour, linewidth=0.8)
         by_peak.set(title=norm, xlabel="peak", ylabel="test loss")
+        by_peak.set_xticks(PEAKS, map(str, PEAKS))
+        by_peak.minorticks_off()
         by_step.set(xlabel="step", ylabel=f"training loss at peak {SHOWN}")
     panels[0].legend()
     runs.print_table(headers, rows)
