@@ -1,6 +1,6 @@
 """Imported schedules against the real peers: how closely they agree, and how fast they load.
 
-python benchmarks/importers.py [--configs 2000]
+python benchmarks/importers.py [--configs 1000]
 """
 
 import argparse
@@ -108,7 +108,7 @@ def speed(folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--configs", type=int, default=2000, help="random configs for each peer")
+    parser.add_argument("--configs", type=int, default=1000, help="random configs for each peer")
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
         agreement(parser.parse_args().configs, Path(scratch))

@@ -203,6 +203,7 @@ def test_limits(save, tmp_path):
     with zipfile.ZipFile(tmp_path / "big.keras", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("config.json", " " * 11_000_000)
     with open(tmp_path / "huge.json", "wb") as file:
+        file.write(b'{"call": ')
         file.truncate(300_000_000)
     for path, cause in [
         (save("a.yaml", laughs), "alias"),
@@ -211,6 +212,7 @@ def test_limits(save, tmp_path):
         (save("d.json", '{"a":' * 100_000), "too deep"),
         (save("e.json", '{"a": "' + "x" * 11_000_000), "10 MB"),
         (save("f.yaml", ARGS + "lr_scheduler_kwargs: {num_cycles: 1e12}"), "20,000 phases"),
+        (save("g.json", "[" + "[]," * 600_000), "500,000 lists"),
         (tmp_path / "big.keras", "10 MB"),
         (tmp_path / "huge.json", "200 MB"),
         (tmp_path, "folder"),

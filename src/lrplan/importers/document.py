@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from lrplan.core.errors import ScheduleError
 from lrplan.core.extras import require
 
-MAX_BYTES = 200_000_000  # lrplan's own forms, which may hold millions of points
-MAX_JSON = 10_000_000
+MAX_OWN = 200_000_000  # lrplan's own forms, which may hold millions of points
+MAX_CONFIG = 10_000_000
 MAX_TEXT = 1_000_000  # YAML and scripts
 MAX_DEPTH = 100
 MAX_YAML_VALUES = 200_000
+MAX_JSON_BRACKETS = 500_000
+MAX_JSON_VALUES = 12_000_000
 
+_OWN = re.compile(rb'"call"|(interpolate|multistep|chain)\(')
 _PICKLES = (".bin", ".pt", ".pth", ".pkl", ".pickle", ".ckpt")
 
 
@@ -31,9 +35,10 @@ def read_text(path: Path) -> str:
                 "YAML that the run was started from, or save trainer.args.to_json_string(). "
                 "'lrplan identify' recovers the schedule from trainer_state.json."
             )
-        check_size(path.stat().st_size, MAX_BYTES, "a file")
-        content = head + file.read(MAX_BYTES)  # a pipe has no size to ask for
-    check_size(len(content), MAX_BYTES, "a file")
+        limit, size = MAX_OWN if _OWN.search(head) else MAX_CONFIG, path.stat().st_size
+        check_size(size, limit, "this file")
+        content = head + file.read(size or limit)  # a pipe has no size to ask for
+    check_size(len(content), limit, "this file")
     text = content.decode(json.detect_encoding(content), errors="replace")
     if "\0" in text:
         raise ScheduleError("it is binary or compressed. Give a JSON, YAML or text file.")
@@ -49,10 +54,10 @@ def _keras_config(path: Path) -> str:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive, archive.open("config.json") as config:
-                content = config.read(MAX_JSON + 1)
+                content = config.read(MAX_CONFIG + 1)
         except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, ValueError):
             raise ScheduleError("it is not a Keras model with a config.json inside.") from None
-    check_size(len(content), MAX_JSON, "a model's config")
+    check_size(len(content), MAX_CONFIG, "a model's config")
     return content.decode(errors="replace")
 
 
@@ -64,8 +69,11 @@ def check_size(size: int, limit: int, kind: str) -> None:
 
 
 def from_json(text: str) -> Any:
-    if '"call"' not in text[:1000]:
-        check_size(len(text), MAX_JSON, "a JSON config")
+    if text.count("[") + text.count("{") > MAX_JSON_BRACKETS or text.count(",") > MAX_JSON_VALUES:
+        raise ScheduleError(
+            f"a JSON file may hold {MAX_JSON_BRACKETS:,} lists and objects, "
+            f"and {MAX_JSON_VALUES:,} values."
+        )
     try:
         return json.loads(text)
     except RecursionError:

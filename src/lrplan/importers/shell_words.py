@@ -187,11 +187,16 @@ class Variables:
 
     def calculate(self, text: str) -> str:
         """The shell's whole-number arithmetic."""
-        text = re.sub(r"(?<![\w\0])[A-Za-z_]\w*", lambda name: self._value(name[0]), text[:1000])
-        if (name := unknown_in(text)) is not None:
-            return unknown(name)
+
+        def value(name: re.Match[str]) -> str:
+            self.spend(len(self._value(name[0])))
+            return self._value(name[0])
+
+        text = re.sub(r"(?<![\w\0])[A-Za-z_]\w*", value, text)
+        if (name := unknown_in(text)) is not None or len(text) > 1000:
+            return unknown(name or "")
         try:
-            return str(_integer(ast.parse(" ".join(text[:1000].split()), mode="eval").body))
+            return str(_integer(ast.parse(" ".join(text.split()), mode="eval").body))
         except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError):
             return unknown("")
 

@@ -47,7 +47,9 @@ SCHEDULING = re.compile(
     r"|^(min|max|end|final|peak|base|init|initial)_(lr|learning_rate)"
 )
 """Names that other tools give to settings which change the rate."""
-_OTHER_RATES = re.compile(r"_lr$|_lr_|_learning_rate$|^lr_groups$|^learning_rate_|layer.*decay")
+_OTHER_RATES = re.compile(
+    r"_lr$|_lr_|_learning_rate$|^lr_groups$|^learning_rate_|layer\w{0,12}decay"
+)
 _AXOLOTL = {"lr_scheduler": "lr_scheduler_type", "num_epochs": "num_train_epochs"}
 
 
