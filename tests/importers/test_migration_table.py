@@ -5,6 +5,7 @@ from ast import literal_eval
 from importlib import import_module
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from peer_runs import megatron_rates, optimizer, stepped
@@ -37,7 +38,7 @@ def peer_rates(peer, call):
     opt = optimizer(0.1)
     scheduler = eval(call, {**vars(MODULES[peer]()), "o": opt})
     if peer in ("Optax", "Keras"):
-        return [float(scheduler(step)) for step in range(100)]
+        return jax.vmap(scheduler)(np.arange(100))
     epochs = iter(range(1, 100))
     return stepped(
         opt, (lambda: scheduler.step(next(epochs))) if peer == "timm" else scheduler.step, 100
