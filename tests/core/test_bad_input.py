@@ -127,6 +127,8 @@ def test_long_lists_round_trip():
 def test_limits_of_size(monkeypatch):
     with pytest.raises(lp.ScheduleError, match="more than the limit"):
         lp.parse("interpolate([" + "1," * 5_000_001 + "1], [])")
+    with pytest.raises(lp.ScheduleError, match="limit of 100,000 parts"):
+        lp.parse("chain(" + "hold(1, over=1)," * 100_001 + ")")
     monkeypatch.setattr(text_form, "MAX_CHARACTERS", 10)
     with pytest.raises(lp.ScheduleError, match="limit of 10 characters"):
         lp.parse("cosine(3e-4)")

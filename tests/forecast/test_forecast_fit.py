@@ -184,3 +184,14 @@ def test_a_spike_that_heals_neither_bends_the_law_nor_counts_as_divergence():
     law = forecast.fit([noisy_run(CONSTANT), spiky])
     assert law.left_out == ()
     assert error(law, COSINE) < 0.002
+
+
+def test_a_branch_that_repeats_its_trunks_noisy_log():
+    steps = np.arange(150, TOTAL + 1, 150)
+    noise = np.random.default_rng(0).normal(0, 0.03, (2, len(steps)))
+    trunk = plain_loss(CONSTANT, steps) + noise[0]
+    branch = np.where(steps <= 4000, trunk, plain_loss(WSD, steps) + noise[1])
+    law = forecast.fit([forecast.Run(CONSTANT, steps, trunk), forecast.Run(WSD, steps, branch)])
+    prediction = law.predict(WSD, [TOTAL])
+    assert prediction.low[0] < plain_loss(WSD, [TOTAL])[0] < prediction.high[0]
+    assert len(law.runs[1].steps) < len(law.runs[0].steps) / 2

@@ -61,7 +61,8 @@ def main(arguments: list[str] | None = None) -> None:
         # Loading only the command that is called keeps the start fast.
         for name in [word for word in arguments[:1] if word in COMMANDS] or COMMANDS:
             module, function = COMMANDS[name].split(":")
-            app.command(name)(getattr(import_module(f"lrplan.cli.{module}"), function))
+            command = getattr(import_module(f"lrplan.cli.{module}"), function)
+            app.command(name, short_help=command.__doc__.splitlines()[0])(command)
         app(arguments, prog_name="lrplan")
     except (ScheduleError, MissingExtra, OSError) as error:
         print(f"Error: {printable(_explain(error))}", file=sys.stderr)

@@ -24,7 +24,7 @@ _TRIALS = 8
 def compare(
     schedules: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[SCHEDULE...]", help="By default, nine standard schedules."),
+        typer.Argument(metavar="SCHEDULE", help="By default, nine standard schedules."),
     ] = None,
     task: Annotated[
         str, typer.Option(help="quadratic, digits, or your own as module:function.")

@@ -28,7 +28,9 @@ _CSV_BLOCK = 65_536
 
 
 def show(
-    schedules: Annotated[list[str], typer.Argument(metavar="SCHEDULE...")],
+    schedules: Annotated[
+        list[str], typer.Argument(metavar="SCHEDULE", help="A text form, or a file.")
+    ],
     at: Annotated[
         str | None, typer.Option(metavar="0,5,99", help="Print just the rates at these steps.")
     ] = None,

@@ -15,6 +15,7 @@ Mark = tuple[int, str]
 """The step at which a phase starts, and its name."""
 
 _START = itemgetter(0)
+_SHORT = 5000  # a curve up to this long is searched step by step
 _FAR = 10**15  # how far an endless curve is searched
 
 
@@ -65,8 +66,12 @@ class Curve:
         marks = list(self.marks[: bisect_left(self.marks, total, key=_START)])
         if self.total is not None and total > self.total:
             marks.append((self.total, "hold"))
-        kept = self.segments[: bisect_left(self.segments, total, key=_START)]
-        return Curve([*kept, Segment(total, Flat(self.reach(total)), total)], marks, total)
+        kept = list(self.segments[: bisect_left(self.segments, total, key=_START)])
+        if kept:
+            start, piece, origin = kept.pop()
+            kept.append(Segment(start, piece.until(total - origin), origin))
+        last = kept[-1].piece.reach(total - kept[-1].origin) if kept else self.reach(0)
+        return Curve([*kept, Segment(total, Flat(last), total)], marks, total)
 
     def after(self, steps: int) -> Curve:
         """What is left once `steps` have been taken."""
@@ -144,7 +149,12 @@ class Curve:
         """The first step with the highest rate, found by zooming in on the best landmark."""
         stop = _FAR if self.total is None else self.total + 1
         doublings = (int(1.2**i) for i in range(190))
-        steps = sorted({*self.landmarks(stop, 256), *(step for step in doublings if step < stop)})
+        steps = sorted(
+            {
+                *self.landmarks(stop, stop if stop <= _SHORT else 256),
+                *(step for step in doublings if step < stop),
+            }
+        )
         while True:
             rates = [self.rate(step) for step in steps]
             best = rates.index(max(rates))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from lrplan.core import shapes
@@ -26,6 +27,10 @@ class Piece:
 
     def formula(self, xp: Maths, origin: int) -> Formula:
         raise NotImplementedError
+
+    def until(self, clock: int) -> Piece:
+        """The same piece, told that it will not be read past `clock`."""
+        return self
 
     def reach(self, clock: int) -> float:
         """The rate that the piece arrives at by `clock`, before any jump there."""
@@ -119,32 +124,49 @@ class PowerLaw(Piece):
 class Restarts(Piece):
     """Cosine cycles. Their boundaries are found with integers, so no restart comes late."""
 
-    def __init__(self, peak: float, end: float, period: int, growth: float, decay: float) -> None:
+    def __init__(
+        self,
+        peak: float,
+        end: float,
+        period: int,
+        growth: float,
+        decay: float,
+        stop: int = LAST_STEP,
+    ) -> None:
         self.peak, self.end, self.period, self.decay = peak, end, period, decay
-        self.starts: list[int] = []
-        self.lengths: list[int] = []
-        start = 0
-        while growth > 1 and start <= LAST_STEP:
-            if len(self.starts) == MAX_CYCLES:
-                raise ScheduleError(
-                    f"growth={growth} makes more than {MAX_CYCLES:,} cycles of different lengths. "
-                    "Use growth=1, or 1.001 or more."
-                )
-            factor = int(growth) if growth % 1 == 0 else growth
-            self.starts.append(start)
-            self.lengths.append(round(period * factor ** len(self.lengths)))
-            start += self.lengths[-1]
+        self.growth, self.stop = growth, stop
+        if growth > 1 and math.log1p(stop * (growth - 1) / period) / math.log(growth) > MAX_CYCLES:
+            raise ScheduleError(
+                f"growth={growth} makes more than {MAX_CYCLES:,} cycles of different lengths. "
+                "Use growth=1, or 1.001 or more."
+            )
         if not end and not peak:
             self.tail = VANISHES
         elif not end and decay < 1:
             self.tail = -math.log(decay) / math.log(growth) if growth > 1 else VANISHES
 
+    def until(self, clock: int) -> Piece:
+        return Restarts(self.peak, self.end, self.period, self.growth, self.decay, clock)
+
+    @cached_property
+    def cycles(self) -> tuple[list[int], list[int]]:
+        """The starts and the lengths of cycles that grow."""
+        factor = int(self.growth) if self.growth % 1 == 0 else self.growth
+        starts: list[int] = []
+        lengths: list[int] = []
+        start = 0
+        while factor > 1 and start <= self.stop:
+            starts.append(start)
+            lengths.append(round(self.period * factor ** len(lengths)))
+            start += lengths[-1]
+        return starts, lengths
+
     def formula(self, xp: Maths, origin: int) -> Formula:
         peak, end, sin, first = self.peak, self.end, xp.sin, xp.whole(origin)
         period, quarter_turn = xp.whole(self.period), math.pi / 2
         shrunk = xp.powers(self.decay) if self.decay < 1 else None
-        locate = xp.locate(self.starts[1:]) if self.starts else None
-        starts, lengths = xp.column(self.starts, whole=True), xp.column(self.lengths)
+        locate = xp.locate(self.cycles[0][1:]) if self.growth > 1 else None
+        starts, lengths = xp.column(self.cycles[0], whole=True), xp.column(self.cycles[1])
 
         def rate(t: Any) -> Any:
             clock = t - first
@@ -165,10 +187,11 @@ class Restarts(Piece):
         return self.end if self.next_cycle_end(clock - 1) == clock else super().reach(clock)
 
     def next_cycle_end(self, clock: int) -> int:
-        if not self.starts:
+        if self.growth == 1:
             return (clock // self.period + 1) * self.period
-        cycle = bisect_right(self.starts, clock) - 1
-        return self.starts[cycle] + self.lengths[cycle]
+        starts, lengths = self.cycles
+        cycle = bisect_right(starts, clock) - 1
+        return starts[cycle] + lengths[cycle]
 
 
 class Triangles(Piece):

@@ -56,6 +56,12 @@ class Plan(NamedTuple):
         fixed = not place.stretch and self.length(place.run) is not None
         return self.lay(place._replace(room=None) if fixed else place)
 
+    def lay_as_trunk(self, place: Place) -> Curve:
+        """Lay out to be cut short. It is stretched only if even its whole length is too little."""
+        if place.stretch and (self.length(place.run) or 0) < (place.room or 0):
+            return self.lay(place)
+        return self.lay_inside(place._replace(room=place.run.steps, stretch=False))
+
 
 def ramp_curve(
     first: float, last: float, length: int, shape: ShapeLike, name: str, ahead: int = 0
@@ -147,10 +153,11 @@ def chain(parts: Sequence[Plan], total: Length = WHOLE_RUN, name: str = "chain")
     peaks = [part.peak for part in parts]
     highest = _highest(*peaks)
 
-    def framed(run: Run) -> tuple[Run, int | None]:
+    def framed(run: Run, stretched_to: int | None = None) -> tuple[Run, int | None]:
+        """The run that the parts' shares refer to, and the chain's own length if it has one."""
         if total == WHOLE_RUN:
-            return run, None
-        steps = run.measure_positive(total, "total")
+            return run, stretched_to
+        steps = stretched_to or run.measure_positive(total, "total")
         return (run if is_share(total) else run._replace(steps=steps)), steps
 
     def length(run: Run) -> int | None:
@@ -161,7 +168,7 @@ def chain(parts: Sequence[Plan], total: Length = WHOLE_RUN, name: str = "chain")
         return None if None in lengths else sum(filter(None, lengths))
 
     def lay(place: Place) -> Curve:
-        run, own = (place.run, place.room) if place.stretch else framed(place.run)
+        run, own = framed(place.run, place.room if place.stretch else None)
         lengths = [part.length(run) for part in parts]
         stretched = place.stretch and None not in lengths
         if stretched:

@@ -26,7 +26,7 @@ def cooled(plan: Plan, at: Length, over: Length, to: Level, shape: ShapeLike) ->
         start, steps = lengths(place.run)
         if place.stretch and place.room is not None:
             start = max(place.room - steps, 0)
-        trunk = plan.lay_inside(place if place.stretch else place._replace(room=place.run.steps))
+        trunk = plan.lay_as_trunk(place)
         peak = plan.peak or (trunk.rate(trunk.top()) if isinstance(to, str) else None)
         first, last = trunk.rate(start), place._replace(peak=peak).level(to, "to")
         if last > first:
@@ -46,7 +46,7 @@ def extended(plan: Plan, at: Length, total: Length, rewarm: Length) -> Plan:
     def lay(place: Place) -> Curve:
         if place.stretch:
             return plan.lay(place)
-        old, steps = plan.lay_inside(place._replace(room=place.run.steps)), length(place.run)
+        old, steps = plan.lay_as_trunk(place), length(place.run)
         new_run = place.run._replace(steps=steps)
         start = _as_planned(plan, place.run).measure(at, "at")
         joins = start + new_run.measure(rewarm, "rewarm")

@@ -41,13 +41,14 @@ def reconcile(saved: Schedule, new: Schedule, taken: int, on_change: str, name: 
         if new.total is None:
             raise ScheduleError(f'on_change="extend" needs a total, and {_short(new)} has none.')
         return saved if new.total == saved.total else saved.extend(at=taken, total=new.total)
-    before, after = saved(taken), new(taken)
+    before, after = f"{saved(taken):.4g}", f"{new(taken):.4g}"
+    jump = f"stay at {before}" if before == after else f"jump from {before} to {after}"
     raise ScheduleError(
         f"the {name} schedule differs from the checkpoint's on steps already taken, "
         f"from step {differs.first:,}.\n"
         f"  saved: {_short(saved)}\n"
         f"  new:   {_short(new)}\n"
-        f"At step {taken:,} it would jump from {before:.4g} to {after:.4g}. Choose one:\n"
+        f"At step {taken:,} it would {jump}. Choose one:\n"
         '  on_change="extend"  stretch the saved schedule to the new total, with no jump\n'
         '  on_change="new"     take the new schedule, jump and all\n'
         '  on_change="saved"   keep the saved schedule\n'

@@ -18,8 +18,10 @@ def bound(plan: Plan, facts: Run) -> Plan:
 
     def lay(place: Place) -> Curve:
         run = place.run._replace(**facts.known())
-        if place.stretch or facts.steps is None:
-            return plan.lay(place._replace(run=run._replace(steps=place.run.steps)))
+        if facts.steps is None:
+            return plan.lay(place._replace(run=run))
+        if place.stretch:
+            return plan.lay(place._replace(run=run._replace(steps=place.room)))
         curve = plan.lay(place._replace(run=run, room=facts.steps))
         if plan.length(run) is not None:
             return curve
@@ -138,9 +140,7 @@ def cut(plan: Plan, total: Length) -> Plan:
         return run.measure_positive(total, "total")
 
     def lay(place: Place) -> Curve:
-        if place.stretch:  # what was cut off comes back first
-            enough = (plan.length(place.run) or 0) >= (place.room or 0)
-            return plan.lay_inside(place._replace(stretch=not enough))
-        return plan.lay_inside(place._replace(room=place.run.steps)).until(length(place.run))
+        curve = plan.lay_as_trunk(place)
+        return curve if place.stretch else curve.until(length(place.run))
 
     return Plan(plan.name, lay, length)

@@ -14,6 +14,8 @@ from lrplan.core.pieces import Flat, Points
 from lrplan.core.plans import WHOLE_RUN, Place, Plan
 from lrplan.core.schedule import Part, builder, plan_of
 
+_LISTED_POINTS = 1000  # up to this many, each line is a phase of its own
+
 
 @builder
 def chain(*parts: Part, total: Period = WHOLE_RUN) -> Plan:
@@ -103,6 +105,8 @@ def interpolate(steps: Lengths, values: Rates) -> Plan:
             )
         wait = Curve.of(Flat(rates[0]), "hold").until(at[0])
         lines = Curve.of(Points(at, rates), "interpolate").until(at[-1]).after(at[0])
+        if len(at) <= _LISTED_POINTS:
+            lines.marks = [(step - at[0], "line") for step in at[:-1]]
         return Curve.joined([wait, lines])
 
     def length(run: Run) -> int:

@@ -11,7 +11,7 @@ from lrplan.core.errors import ScheduleError, quoted
 from lrplan.forecast import support
 from lrplan.forecast.law import Law
 from lrplan.forecast.posterior import MAX_POINTS, MAX_RUNS, Evidence, Posterior, Sizes
-from lrplan.forecast.runs import Curve, Run, Unusable, condensed, curve_of
+from lrplan.forecast.runs import Curve, Run, Unusable, condensed, curve_of, without_repeats
 
 POINTS_PER_RUN = 36
 WORST_SIZE = 20
@@ -31,7 +31,7 @@ def fit(runs: Iterable[Run]) -> Law:
         warnings.warn(reason, stacklevel=2)
     support.check_runs(curves)
     points = min(POINTS_PER_RUN, MAX_POINTS // len(curves))
-    evidence = Evidence(tuple(condensed(curve, points) for curve in curves))
+    evidence = Evidence(without_repeats([condensed(curve, points) for curve in curves]))
     parameters = evidence.best_parameters(Sizes())
     sizes = evidence.best_sizes(parameters)
     law = Law(Posterior(evidence, evidence.best_parameters(sizes, parameters), sizes), left_out)

@@ -155,3 +155,16 @@ def condensed(curve: Curve, points: int) -> Curve:
     moves = np.cumsum(np.abs(np.diff(heat, prepend=heat[0])))
     path = np.log(curve.steps) / np.log(last / curve.steps[0]) + curve.steps / last + moves
     return _averaged(curve, path, points)
+
+
+def without_repeats(curves: list[Curve]) -> tuple[Curve, ...]:
+    """A branch's log repeats its trunk's. Taken twice, the same noise would look like a law."""
+    seen: set[tuple[int, float]] = set()
+    distinct = []
+    for curve in curves:
+        points = list(zip(curve.steps.tolist(), curve.losses.tolist(), strict=True))
+        new = np.array([point not in seen for point in points])
+        new[[0, -1]] = True  # so that it still spans its run
+        seen.update(points)
+        distinct.append(Curve(curve.name, curve.profile, *(column[new] for column in curve[2:])))
+    return tuple(distinct)

@@ -23,6 +23,8 @@ _PICKLES = (".bin", ".pt", ".pth", ".pkl", ".pickle", ".ckpt")
 
 
 def read_text(path: Path) -> str:
+    if (path / "lrplan.txt").is_file():  # a checkpoint from lrplan.transformers
+        path = path / "lrplan.txt"
     if path.is_dir():
         raise ScheduleError("it is a folder. Give the config file or the launch script in it.")
     if path.suffix.lower() == ".keras":

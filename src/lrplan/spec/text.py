@@ -8,6 +8,7 @@ atom    := family arguments | number | amount | string | name | list | "(" produ
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import Any
 
 from lrplan.core.arguments import MAX_POINTS
@@ -39,7 +40,8 @@ def parse(text: str) -> Schedule:
         raise ScheduleError(f"parse needs text, not {quoted(text)}.")
     if len(text) > MAX_CHARACTERS:
         raise ScheduleError(f"the text is over the limit of {MAX_CHARACTERS:,} characters.")
-    if text.count("(") > 2 * MAX_PARTS:
+    calls = re.finditer(r"\w\(", text) if text.count("(") > MAX_PARTS else ()
+    if next(islice(calls, MAX_PARTS, None), None):
         raise ScheduleError(f"the text has more than the limit of {MAX_PARTS:,} parts.")
     parser = _Parser(text)
     value = parser.product(0)
