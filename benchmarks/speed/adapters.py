@@ -31,9 +31,11 @@ def ours(rates):
     sgd = optimizer(rates)
     scheduler = lp.torch.Scheduler(sgd, S)
 
+    hooks = list(sgd._optimizer_step_pre_hooks.values())
+
     def job():
         for _ in range(BATCH):
-            for hook in sgd._optimizer_step_pre_hooks.values():
+            for hook in hooks:
                 hook(sgd, (), {})
             scheduler.step()
 

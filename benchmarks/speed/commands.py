@@ -1,5 +1,6 @@
 """Imports, and commands from start to exit."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -11,20 +12,26 @@ from timing import best_times, header, process, row
 
 import lrplan as lp
 
+compileall.compile_dir(lp.__path__[0], quiet=1)  # as pip does when it installs
+
 LRPLAN = Path(sys.executable).with_name("lrplan")
 COSINE = "cosine(3e-4, warmup=1%, end=10%, total=10k)"
 
 
-def import_time(name):
-    code = f"from time import perf_counter as now; t = now(); import {name}; print(now() - t)"
-    return float(subprocess.check_output([sys.executable, "-c", code]))
+def time_in_new_process(code):
+    timed = f"from time import perf_counter as now; t = now(); {code}; print(now() - t)"
+    return float(subprocess.check_output([sys.executable, "-c", timed]))
 
 
 def imports():
-    header("Import", "lrplan", "NumPy", "Share of NumPy's")
-    rounds = [(import_time("lrplan"), import_time("numpy")) for _ in range(15)]
-    ours, numpy = map(min, zip(*rounds, strict=True))
-    row("in a new process", ours, numpy, f"{ours / numpy:.2f}")
+    header("In a new process", "lrplan", "`import numpy`", "Share of NumPy's")
+    for label, code in {
+        "`import lrplan`": "import lrplan",
+        "... and a first schedule, called": "import lrplan; lrplan.cosine(1, total=9)(5)",
+    }.items():
+        rounds = [list(map(time_in_new_process, (code, "import numpy"))) for _ in range(15)]
+        ours, numpy = map(min, zip(*rounds, strict=True))
+        row(label, ours, numpy, f"{ours / numpy:.2f}")
 
 
 def write_log(path, text):

@@ -6,77 +6,48 @@
 (0.0003, 3e-05)
 """
 
-from __future__ import annotations
-
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from lrplan.core.errors import ScheduleError
-from lrplan.core.plateau import Plateau
-from lrplan.core.schedule import Schedule, as_schedule
-from lrplan.core.shapes import shape
-from lrplan.families import recipes
-from lrplan.families.annealed import cosine, linear, one_cycle, polynomial, wsd
-from lrplan.families.cycles import cyclic, restarts
-from lrplan.families.endless import (
-    constant,
-    exponential,
-    inverse_sqrt,
-    inverse_time,
-    multistep,
-    noam,
-    step_decay,
-)
-from lrplan.families.phases import chain, hold, interpolate, ramp, warmup
-from lrplan.families.recipes import scale_lr
-from lrplan.spec.data import from_dict
-from lrplan.spec.text import parse
-
-if TYPE_CHECKING:
-    from lrplan.importers import load
+import sys
 
 __version__ = "0.1.0"
-__all__ = [
-    "Plateau",
-    "Schedule",
-    "ScheduleError",
-    "as_schedule",
-    "chain",
-    "constant",
-    "cosine",
-    "cyclic",
-    "exponential",
-    "from_dict",
-    "hold",
-    "interpolate",
-    "inverse_sqrt",
-    "inverse_time",
-    "linear",
-    "load",
-    "multistep",
-    "noam",
-    "one_cycle",
-    "parse",
-    "polynomial",
-    "ramp",
-    "recipes",
-    "restarts",
-    "scale_lr",
-    "shape",
-    "step_decay",
-    "warmup",
-    "wsd",
-]
 
-_ON_DEMAND = (
+_SUBMODULES = (
     "analysis", "forecast", "keras", "lab", "lightning", "logs", "optax", "optuna", "torch",
     "transformers",
 )  # fmt: skip
 
+TYPE_CHECKING = False  # type checkers take this for True, and `typing` is slow to import
+if TYPE_CHECKING:
+    from lrplan import analysis as analysis
+    from lrplan import forecast as forecast
+    from lrplan import keras as keras
+    from lrplan import lab as lab
+    from lrplan import lightning as lightning
+    from lrplan import logs as logs
+    from lrplan import optax as optax
+    from lrplan import optuna as optuna
+    from lrplan import torch as torch
+    from lrplan import transformers as transformers
+    from lrplan.importers import load as load
+    from lrplan.public import *  # noqa: F403
+else:
 
-def __getattr__(name: str) -> Any:
-    if name == "load":
-        return import_module("lrplan.importers").load
-    if name in _ON_DEMAND:
-        return import_module(f"lrplan.{name}")
-    raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
+    def _module(name):
+        __import__(f"lrplan.{name}")
+        return sys.modules[f"lrplan.{name}"]
+
+    def __getattr__(name):
+        """Everything loads when it is first used."""
+        if name in _SUBMODULES:
+            return _module(name)
+        names = [*_module("public").__all__, "load"]
+        if name == "__all__":
+            return names
+        if name not in names:
+            raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
+        globals()[name] = value = getattr(
+            _module("importers" if name == "load" else "public"), name
+        )
+        return value
+
+    def __dir__():
+        return __getattr__("__all__")

@@ -84,3 +84,22 @@ def test_bad_steps_in_tensors(steps):
 def test_a_plain_function_cannot_be_traced():
     with pytest.raises(lp.ScheduleError, match="plain function"):
         jax.jit(lp.as_schedule(lambda step: 1.0))(0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cosine(0.3, warmup=200k, warmup_shape=cosine, end=0.07, total=700k)",
+        "exponential(0.3, gamma=0.99999, warmup=5, total=300k)",
+        "restarts(0.3, period=150k, growth=2, decay=0.5, total=500k)",
+        "restarts(0.3, period=140k, total=300k)",
+        "step_decay(0.3, every=70k, total=300k).stairs(90k) * cyclic(0.1, 1, period=100k)",
+    ],
+)
+def test_long_runs_of_consecutive_steps_agree_with_scattered_ones(text):
+    s = lp.parse(text)
+    rates = s.values(300_000 if s.total is None else s.total)
+    np.testing.assert_allclose(rates, s(np.arange(len(rates))[::-1])[::-1], rtol=4e-15)
+    np.testing.assert_array_equal(rates, s(np.arange(len(rates))))
+    np.testing.assert_array_equal(s.cooldown(at=250_001, over=9).values(250_001), rates[:250_001])
+    assert rates.max() == s(int(rates.argmax())) or "cyclic" in text

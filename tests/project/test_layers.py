@@ -1,6 +1,7 @@
 """Imports point one way, toward the core, and optional packages stay optional."""
 
 import ast
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,7 @@ LAYERS = [
     {"forecast", "lab"},
     {"torch", "keras", "optax", "optuna"},
     {"lightning", "transformers"},
-    {"cli"},
+    {"cli", "public"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
 
@@ -53,6 +54,11 @@ def test_importing_and_calling_load_no_third_party_module():
         "print({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     assert done.stdout == "{'lrplan'}\n"
+
+
+def test_a_pickle_opens_before_anything_is_imported():
+    s = lrplan.cosine(0.5, warmup=2, total=9).shift(1)
+    assert python(f"import pickle; print(pickle.loads({pickle.dumps(s)}))").stdout == f"{s}\n"
 
 
 HIDE = (

@@ -184,11 +184,11 @@ def _write_csv(schedules: Sequence[Schedule], at: list[int] | None) -> None:
         raise ScheduleError(f"{len(steps):,} rows are over the limit of {MAX_VALUES:,}. Use --at.")
     # Headers are text forms, which start with a letter, a digit or "(": never a formula.
     names = ["lr"] if len(schedules) == 1 else [output.shorten(str(s)) for s in schedules]
-    writer = csv_module.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["step", *names])
+    csv_module.writer(sys.stdout, lineterminator="\n").writerow(["step", *names])
     for low in range(0, len(steps), _CSV_BLOCK):
         block = steps[low : low + _CSV_BLOCK]
-        writer.writerows(zip(block, *(s(block).tolist() for s in schedules), strict=True))
+        columns = [map(str, block), *(map(repr, s(block).tolist()) for s in schedules)]
+        print("\n".join(map(",".join, zip(*columns, strict=True))))
 
 
 def _plot(schedules: Sequence[Schedule], stop: int, path: Path) -> None:

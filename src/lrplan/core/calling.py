@@ -77,7 +77,7 @@ class RateFunction:
 
     def _numpy_formula(self) -> Formula:
         if not hasattr(self, "_on_numpy"):
-            from lrplan.core.backends import numpy_formula
+            from lrplan.core.backends.sliced import numpy_formula
 
             self._set(_on_numpy=numpy_formula(self.curve))
         return self._on_numpy

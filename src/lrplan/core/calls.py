@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from lrplan.core.arguments import CHECKS
@@ -143,6 +144,8 @@ def check_format(kind: str, data: object, supported: int) -> None:
 
 def rebuild(name: str, arguments: dict[str, Any]) -> Any:
     """Make the call again."""
+    if name not in BUILDERS:
+        import_module("lrplan.families")  # in a new process, unpickling can come before any import
     named = dict(arguments)
     parts = named.pop("parts", ()) if SIGNATURES[name].variadic else ()
     return BUILDERS[name](*parts, **named)

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from lrplan.core.maths import SCALAR, Formula, Maths
-from lrplan.core.pieces import Flat, Piece, Segment
+from lrplan.core.pieces import LAST_STEP, Flat, Piece, Segment
 
 Mark = tuple[int, str]
 """The step at which a phase starts, and its name."""
@@ -91,6 +91,11 @@ class Curve:
     def rate(self) -> Formula:
         """The formula for one Python integer."""
         return self.formula(SCALAR)
+
+    def stretch_at(self, step: int) -> tuple[int, int, Formula]:
+        """The start, the stop and the formula of the segment that holds `step`."""
+        segment, *later = self.segments[(index := self._index(step)) : index + 2]
+        return segment.start, later[0].start if later else LAST_STEP, segment.formula(SCALAR)
 
     def reach(self, step: int) -> float:
         """The rate that the curve arrives at by `step`, before any jump there."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
+from lrplan.core.pieces import LAST_STEP
 from lrplan.core.plateau import Plateau
 from lrplan.core.resume import check_on_change
 from lrplan.core.schedule import Part, Schedule
@@ -95,7 +95,7 @@ class Scheduler(LRScheduler):
         if plateau:
             plateau.listeners.append(self._refresh)
 
-    def step(self, epoch: int | None = None, *, seen: int | None = None) -> None:
+    def step(self, epoch: int | None = None, seen: int | None = None) -> None:
         """Move on, if the optimizer has made an update since the last call.
 
         With count="tokens" or "samples", `seen` is how many the whole run has trained on so far.
@@ -105,15 +105,23 @@ class Scheduler(LRScheduler):
             clock = self._told(epoch, seen)
             updates.pending = False
         elif updates.pending:
-            clock = self._clock + (updates.found_inf is None or updates.made())
-            updates.pending, updates.idle = False, 0
+            clock = self._clock + 1 if updates.found_inf is None or updates.made() else self._clock
+            updates.pending = False
+            updates.idle = 0
             updates.training = True
         elif updates.is_preview() or not self._handles:
             clock = self._clock + 1
         else:
             return
         self._clock = self._notes[CLOCK] = clock
-        self._settings.write(clock)
+        settings, groups = self._settings, self._inner.param_groups
+        if clock < settings.shared_until and len(groups) == settings.size:
+            formula = settings.formula  # the usual case, at the least cost
+            settings.written = rate = formula(clock)
+            for group in groups:
+                group["lr"] = rate
+        else:
+            settings.write(clock)
         if clock >= self._next_event:
             self._on_event()
 
@@ -256,8 +264,8 @@ class Scheduler(LRScheduler):
     def _plan_event(self) -> None:
         total, size = self._settings.total, self._settings.step_size
         cycle = self._on_cycle_end and self.schedule.curve.next_cycle_end(max(self.last_epoch, 0))
-        self._cycle_end = cycle * size if cycle else math.inf
-        self._overrun = math.inf if total is None or self._warned else (total + 1) * size
+        self._cycle_end = cycle * size if cycle else LAST_STEP
+        self._overrun = LAST_STEP if total is None or self._warned else (total + 1) * size
         self._next_event = min(self._cycle_end, self._overrun)
 
     def _on_event(self) -> None:
@@ -299,10 +307,12 @@ class Scheduler(LRScheduler):
         updates, settings, groups = self._updates, self._settings, optimizer.param_groups
         # A compiled step must not read what changes every step, or it would be compiled again.
         ours = is_dynamo_compiling() or groups[0]["lr"] is settings.written
-        unusual = updates.pending or updates.previewing or len(groups) != settings.size
-        if (ours and not unusual) or self._prepare_update(ours):
-            updates.pending = self._count != "calls"
-            updates.found_inf = getattr(optimizer, "found_inf", None)
+        if (
+            not ours or updates.pending or updates.previewing or len(groups) != settings.size
+        ) and not self._prepare_update(ours):
+            return
+        updates.pending = self._count != "calls"
+        updates.found_inf = getattr(optimizer, "found_inf", None)
 
     def _prepare_update(self, rate_is_ours: bool) -> bool:
         """The unusual cases. False if what follows is not an update."""

@@ -70,10 +70,15 @@ class Settings:
     def use(self, schedules: dict[str, Schedule]) -> None:
         self.schedules = dict(schedules)
         self.first = schedules.get("lr[0]") or schedules["lr"]
+        self.low = self.high = 0  # the steps that `formula` is good for
         self.described = states.describe(schedules)
         self.step_size = states.step_size(self.first, self.count)
         totals = [s.total for name, s in schedules.items() if name.startswith("lr")]
         self.total = None if None in totals else max(filter(None, totals))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A formula cannot be pickled, so it is looked up again."""
+        return {**self.__dict__, "high": 0, "shared_until": 0, "formula": None}
 
     def resumed(self, state: states.State, on_change: str) -> dict[str, Schedule]:
         return states.resumed(state, self.wanted, self.count, on_change)
@@ -110,6 +115,7 @@ class Settings:
             group.setdefault("initial_lr", float(group["lr"]))
         grouping.separate_tensors(self.optimizer)
         self.size = len(groups)
+        self.shared_until = 0  # before this step, every group's rate is just `formula(step)`
         self.scales = [group[SCALE] * self.gain for group in groups]
         self.sources = [schedule or shared or self.first for schedule in own]
         self.others = [(name, s) for name, s in self.schedules.items() if not name.startswith("lr")]
@@ -133,15 +139,13 @@ class Settings:
         groups = self.optimizer.param_groups
         if len(groups) != self.size:
             self.adopt()
-        if self.uniform:
-            self.written = rate = self.first(clock)
-            for group in groups:
-                group["lr"] = rate
-        elif self.plain:
-            rate = self.first(clock)
-            for group, scale in zip(groups, self.scales):  # noqa: B905 (the keyword costs a third)
+        if self.plain:
+            if not (self.low <= clock and clock < self.high):
+                self.low, self.high, self.formula = self.first.curve.stretch_at(clock)
+            self.shared_until = self.high if self.uniform else 0
+            rate = self.formula(clock)
+            for group, scale in zip(groups, self.scales):  # noqa: B905 (the keyword is slow)
                 group["lr"] = rate * scale
-            self.written = groups[0]["lr"]
         else:
             self.last_step = step = clock // self.step_size
             for group, rate in zip(groups, self._rates_at(step), strict=True):
@@ -151,7 +155,7 @@ class Settings:
                 for group in groups:
                     scale = group[DECAY_SCALE] if name == "weight_decay" else 1.0
                     grouping.write(group, name, value * scale)
-            self.written = groups[0]["lr"]
+        self.written = groups[0]["lr"]
 
     def _rates_at(self, step: int) -> list[float]:
         first, rate = self.first, self.first(step)
