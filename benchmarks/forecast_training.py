@@ -1,6 +1,6 @@
 """Puts the forecast to the test of real training, on the tiny Transformer.
 
-    python benchmarks/forecast_training.py [--plot FILE]
+    python benchmarks/forecast_training.py [--saturated] [--seeds N] [--plot FILE]
 
 Each seed repeats the whole job: train three runs, fit, optimise, then train the result beside
 the usual schedules. It takes about 15 CPU minutes. Finished runs are kept in out/forecast;
@@ -19,7 +19,14 @@ from lrplan import forecast, plot
 from lrplan.forecast.profile import profile_of
 
 CACHE = Path(__file__).parents[1] / "out" / "forecast"
-STEPS, WARMUP = 1500, 100
+parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+parser.add_argument("--seeds", type=int, default=5)
+parser.add_argument("--plot", type=Path, help="draw the first seed")
+parser.add_argument("--saturated", action="store_true", help="a smaller model, for much longer")
+arguments = parser.parse_args()
+
+STEPS, WARMUP = 9000 if arguments.saturated else 1500, 100
+MODEL = {"width": 16, "depth": 1, "validate_every": 150} if arguments.saturated else {}
 PEAKS = (0.002, 0.004, 0.008, 0.016, 0.032)
 STRETCHES = (1, 1.25, 2)
 
@@ -27,12 +34,12 @@ STRETCHES = (1, 1.25, 2)
 def trained(schedule: lp.Schedule, seed: int) -> forecast.Run:
     rates = schedule.values()
     key = hashlib.sha256(rates.round(9).astype(np.float32).tobytes()).hexdigest()[:16]
-    file = CACHE / f"{key}-{seed}.npz"
+    file = CACHE / f"{key}-{seed}{'-saturated' * arguments.saturated}.npz"
     if not file.exists():
         import tiny_transformer
 
         print(f"training {schedule} with seed {seed}", file=sys.stderr)
-        history = tiny_transformer.train(schedule, len(rates), seed)
+        history = tiny_transformer.train(schedule, len(rates), seed, **MODEL)
         CACHE.mkdir(parents=True, exist_ok=True)
         np.savez(file, **history._asdict())
     with np.load(file) as stored:
@@ -143,10 +150,6 @@ def draw(path: Path, law: forecast.Law, schedules: dict[str, lp.Schedule]) -> No
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--plot", type=Path, help="draw the first seed")
-    arguments = parser.parse_args()
     seeds = range(arguments.seeds)
 
     peak = min(PEAKS, key=lambda peak: final(cosine(peak).bind(steps=STEPS), 0))
@@ -168,7 +171,8 @@ def main() -> None:
     report_finals(laws, {"optimised": best} | {k: [v] * len(seeds) for k, v in plans.items()})
     report_gains(laws, best, baselines)
     report_steps(laws, best, cosine(peak))
-    report_rises(laws, peak)
+    if not arguments.saturated:
+        report_rises(laws, peak)
 
 
 if __name__ == "__main__":

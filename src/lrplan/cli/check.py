@@ -81,9 +81,11 @@ def _plan(source: str, run: Run, log: Log) -> Schedule:
         plan = options.read_schedule(source, run)
         _ = plan.curve
     except MissingFact as missing:
-        if missing.fact == "steps" and log.total and not run.steps:
+        # A config that gives its length in epochs can do with the whole run's steps instead.
+        if missing.fact in ("steps", "steps_per_epoch") and log.total and not run.steps:
+            plan = _plan(source, run._replace(steps=log.total), log)
             output.note(f"The run's length is the log's own: {log.total:,} steps.")
-            return _plan(source, run._replace(steps=log.total), log)
+            return plan
         if missing.fact == "steps_per_epoch" and log.unit == "epoch" and not run.steps_per_epoch:
             return _plan(source, run._replace(steps_per_epoch=1), log)
         raise
