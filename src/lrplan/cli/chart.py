@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -61,3 +62,15 @@ def draw(schedules: Sequence[Schedule], stop: int) -> None:
         screen.print(line, soft_wrap=True)
     screen.print(f"{'':>9} {corner}{floor * columns}", soft_wrap=True)
     screen.print(f"{'':>11}0{f'step {stop:,}':>{columns - 1}}", soft_wrap=True)
+
+
+def sparklines(curves: Sequence[Sequence[float]]) -> list[str]:
+    """Each curve as one line of bars, all on one scale."""
+    bars = "_.:-=+*#" if output.console().options.ascii_only else "▁▂▃▄▅▆▇█"
+    finite = [value for curve in curves for value in curve if math.isfinite(value)]
+    low, high = min(finite, default=0.0), max(finite, default=0.0)
+
+    def bar(value: float) -> str:
+        return bars[round(7 * (value - low) / (high - low or 1))] if math.isfinite(value) else " "
+
+    return ["".join(map(bar, curve)) for curve in curves]

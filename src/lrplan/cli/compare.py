@@ -11,6 +11,7 @@ from typing import Annotated
 
 import numpy as np
 import typer
+from numpy.typing import NDArray
 
 from lrplan import lab
 from lrplan import plot as plotting
@@ -19,6 +20,7 @@ from lrplan.core.durations import Run
 from lrplan.lab.tasks import resolve
 
 _TRIALS = 8
+_SKETCH_WIDTH = 36
 
 
 def compare(
@@ -70,8 +72,7 @@ def compare(
     else:
         output.say(f"{chosen.name}: {length:,} steps, {seeds} seed{'s' * (seeds > 1)}", "bold")
         _print(results)
-        if not plot:
-            _chart(results, length)
+        _sketch(results, length)
     if not tune and len(results) > 1:
         output.note("no peak was tuned. --tune gives each schedule its own best one.")
     if plot:
@@ -114,10 +115,27 @@ def _is_close(best: lab.Result, other: lab.Result) -> bool:
     return bool(gaps.mean() <= 2 * gaps.std(ddof=1) / math.sqrt(len(gaps)))
 
 
-def _chart(results: Sequence[lab.Result], length: int) -> None:
+def _mean_losses(result: lab.Result, points: int) -> NDArray[np.float64]:
+    """The training loss over the seeds, averaged into at most so many points."""
+    curves = [outcome.losses for outcome in result.outcomes if len(outcome.losses)]
+    if result.diverged or not curves:
+        return np.empty(0)
+    mean = np.mean([curve[: min(map(len, curves))] for curve in curves], axis=0)
+    return np.array([block.mean() for block in np.array_split(mean, min(len(mean), points))])
+
+
+def _sketch(results: Sequence[lab.Result], length: int) -> None:
+    steps = np.linspace(0, length - 1, _SKETCH_WIDTH).astype(np.int64)
+    rates = chart.sparklines([result.schedule(steps).tolist() for result in results])
+    curves = [_mean_losses(result, _SKETCH_WIDTH) for result in results]
+    logarithmic = all((curve > 0).all() for curve in curves)
+    losses = chart.sparklines([(np.log(c) if logarithmic else c).tolist() for c in curves])
     output.say()
-    output.say(f"The rate of number 1, {output.shorten(results[0].name, 56)}:")
-    chart.draw([results[0].schedule], length)
+    output.table(
+        ["#", "rate", "training loss" * any(losses)],
+        ([str(rank), *lines] for rank, lines in enumerate(zip(rates, losses, strict=True), 1)),
+        left=3,
+    )
 
 
 def _plot(results: Sequence[lab.Result], length: int, path: Path) -> None:
@@ -125,16 +143,11 @@ def _plot(results: Sequence[lab.Result], length: int, path: Path) -> None:
     named = {r.name + " (diverged)" * bool(r.diverged): r.schedule for r in results}
     plotting.draw_rates(rates, named, length)
     for result, line in zip(results, rates.lines, strict=True):
-        curves = [outcome.losses for outcome in result.outcomes if len(outcome.losses)]
-        if result.diverged:
-            continue
-        if not curves:
+        if len(mean := _mean_losses(result, 60)):
+            at = (np.arange(len(mean)) + 0.5) * length / len(mean)
+            losses.plot(at, mean, color=line.get_color())
+        elif not result.diverged:
             losses.plot([length], [result.loss], "o", color=line.get_color())
-            continue
-        mean = np.mean([curve[: min(map(len, curves))] for curve in curves], axis=0)
-        blocks = np.array_split(np.arange(len(mean)), min(len(mean), 60))
-        at = [(block.mean() + 1) * length / len(mean) for block in blocks]
-        losses.plot(at, [mean[block].mean() for block in blocks], color=line.get_color())
     if losses.lines and losses.dataLim.y0 > 0:
         losses.set_yscale("log")
     losses.set(xlabel="step", ylabel="training loss")

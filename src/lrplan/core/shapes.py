@@ -70,9 +70,13 @@ def _log(xp: Maths, span: Span) -> Formula:
 
 
 def _geometric(xp: Maths, span: Span, last: Any) -> Formula:
-    start, _, run, first, *_ = span
-    exp, slope = xp.exp, (math.log(last) - math.log(first)) / abs(run)
-    return lambda t: first * exp(slope * (t - start))
+    start, _, run, first, *_, rising = span
+    exp, length = xp.exp, abs(run)
+    slope = (math.log(last) - math.log(first)) / length
+    if not rising:
+        return lambda t: first * exp(slope * (t - start))
+    # Measured from the top, where float32 has least to spare. The first step stays exact.
+    return lambda t: xp.where(t == start, first, last * exp(slope * (t - start - length)))
 
 
 def _own(xp: Maths, span: Span, ahead: OwnShape, last: Any) -> Formula:

@@ -90,7 +90,7 @@ class Updates:
                 'hooks, as a replayed CUDA graph does, build the Scheduler with count="calls". '
                 "To jump to a step, call scheduler.seek(step)."
             )
-        if self.stalled == processes + 2 and not self.warned:
+        if self.stalled == processes + 4 and not self.warned:
             self.warned = True
             warnings.warn(
                 "scheduler.step() is being called with no update in between, so the schedule does "
