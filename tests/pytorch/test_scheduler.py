@@ -368,6 +368,11 @@ def test_driven_by_tokens_across_a_resume_and_a_change_of_batch_size():
         assert run.update() == pytest.approx([np.interp(seen, [0, 2000, 20_000], [0, 1, 0])])
         seen += batch
         run.scheduler.step(seen=run.scheduler.seen + batch)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        run.scheduler.step(seen=20_300)  # the update that crosses the end is the last one
+    with pytest.warns(match="ended"):
+        run.scheduler.step(seen=21_300)
     with pytest.raises(lp.ScheduleError, match="warmup is in steps"):
         Run(lp.linear(1, warmup=100, total="20k tok"), count="tokens")
     with pytest.raises(lp.ScheduleError, match="counts tokens"):
@@ -405,6 +410,8 @@ def test_plateau_multiplies_a_warmup():
     for loss in (1.0, torch.tensor(2.0)):
         plateau.step(loss)
     assert run.train(2) == expected(3, 5, 0.1 * S)
+    with pytest.raises(lp.ScheduleError, match="Give plateau="):
+        Run(None).resume(run.save(), "BOS", S)
 
 
 def test_cycle_ends_call_back_once_each():

@@ -86,7 +86,7 @@ class Scheduler(LRScheduler):
             saved = (
                 previous._state() if previous else State.read(self._inner.param_groups[0], PREFIX)
             )
-        schedules = saved and self._settings.resumed(saved, on_change)
+        schedules = saved and self._schedules_after(saved)
         self._settings.adopt()
         if previous:
             previous._detach()
@@ -214,7 +214,7 @@ class Scheduler(LRScheduler):
         saved = State.read(state_dict) or State(
             states.stock_position(state_dict), "updates", "{}", "null"
         )
-        self._restore(saved, self._settings.resumed(saved, self._on_change))
+        self._restore(saved, self._schedules_after(saved))
         if "format" not in state_dict and state_dict.get("_last_lr"):
             before, after = float(state_dict["_last_lr"][0]), self._settings.rates()[0]
             if abs(after - before) > 0.1 * max(before, self.base_lrs[0]):
@@ -229,6 +229,16 @@ class Scheduler(LRScheduler):
         clock = self._clock + (self._count == "updates" and self._updates.made())
         plateau = json.dumps(self._plateau and self._plateau.state_dict())
         return State(clock, self._count, self._settings.described, plateau)
+
+    def _schedules_after(self, saved: State) -> dict[str, Schedule]:
+        """What to carry on with. It raises for a change of plan, and itself changes nothing."""
+        scale = (json.loads(saved.plateau) or {}).get("scale", 1)
+        if scale != 1 and not self._plateau and self._on_change != "new":
+            raise ScheduleError(
+                f"a Plateau had scaled the checkpoint's rates by {scale:.4g}, and without one they "
+                'would jump back. Give plateau=, or on_change="new".'
+            )
+        return states.resumed(saved, self._settings.wanted, self._count, self._on_change)
 
     def _restore(self, saved: State | None, schedules: dict[str, Schedule] | None) -> None:
         if saved and schedules:
@@ -265,13 +275,14 @@ class Scheduler(LRScheduler):
         total, size = self._settings.total, self._settings.step_size
         cycle = self._on_cycle_end and self.schedule.curve.next_cycle_end(max(self.last_epoch, 0))
         self._cycle_end = cycle * size if cycle else LAST_STEP
-        self._overrun = LAST_STEP if total is None or self._warned else (total + 1) * size
-        self._next_event = min(self._cycle_end, self._overrun)
+        end = LAST_STEP if total is None or self._warned else total * size
+        # A count of tokens seldom lands on the end. Only an update after that one is an overrun.
+        self._has_ended = self._clock >= end
+        self._next_event = min(self._cycle_end, max(end, self._clock + 1))
 
     def _on_event(self) -> None:
         cycle_ended = self._clock >= self._cycle_end
-        # A count of tokens seldom lands on the total, so the update that crosses it is the last.
-        if self._clock >= self._overrun:
+        if self._has_ended:
             self._warned = True
             warnings.warn(
                 f"The schedule ended after {self._settings.total:,} steps, and now holds its last "
@@ -302,6 +313,8 @@ class Scheduler(LRScheduler):
             handle.remove()
         self._handles, self._notes = [], {}
         setattr(self._inner, _OWNER, None)
+        if self._plateau and self._refresh in self._plateau.listeners:
+            self._plateau.listeners.remove(self._refresh)
 
     def _before_update(self, optimizer: Optimizer, args: object, kwargs: object) -> None:
         updates, settings, groups = self._updates, self._settings, optimizer.param_groups
@@ -342,7 +355,7 @@ class Scheduler(LRScheduler):
     def _before_load(self, optimizer: Optimizer, checkpoint: dict[str, Any]) -> None:
         # A change of plan is refused here, before anything has been overwritten.
         saved = State.read(checkpoint["param_groups"][0], PREFIX)
-        schedules = saved and self._settings.resumed(saved, self._on_change)
+        schedules = saved and self._schedules_after(saved)
         self._loading = saved, schedules, list(optimizer.param_groups)
 
     def _after_load(self, optimizer: Optimizer) -> None:

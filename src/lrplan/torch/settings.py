@@ -80,9 +80,6 @@ class Settings:
         """A formula cannot be pickled, so it is looked up again."""
         return {**self.__dict__, "high": 0, "shared_until": 0, "formula": None}
 
-    def resumed(self, state: states.State, on_change: str) -> dict[str, Schedule]:
-        return states.resumed(state, self.wanted, self.count, on_change)
-
     def add(self, group: Group, scale: float | None, schedule: Part | None) -> None:
         index = len(self.optimizer.param_groups)
         own = {} if schedule is None else {f"lr[{index}]": _ready(schedule, self.count)}
