@@ -17,6 +17,7 @@ from lrplan.core.maths import Formula
 from lrplan.core.pieces import Segment
 
 _BLOCK = 32_768  # steps at a time, so that a formula's temporaries stay in cache
+_MANY = 8  # segments in a block, above which they are too short for a progression to pay
 
 
 def _consecutive(steps: Any) -> bool:
@@ -69,6 +70,8 @@ class NumPyMaths(ArrayMaths):
             first, last = bisect_right(starts, low), bisect_right(starts, high)
             if first == last:
                 return formulas[first](t)
+            if last - first > _MANY:
+                t, consecutive = np.asarray(t), False
             order = None if consecutive or (t[:-1] <= t[1:]).all() else t.argsort()
             t, rates, inner = t if order is None else t[order], np.empty(len(t)), starts[first:last]
             cuts = [step - low for step in inner] if consecutive else t.searchsorted(inner).tolist()
