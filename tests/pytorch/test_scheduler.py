@@ -74,6 +74,16 @@ def test_distributed_checkpoint(tmp_path):
     assert second.train(5) == expected(25, 30)
 
 
+@pytest.mark.parametrize("tensor", [False, True])
+def test_a_flattened_optimizer_checkpoint(tensor):
+    first, second = (Run(S, kind=torch.optim.AdamW, tensor=tensor) for _ in range(2))
+    first.train(20)
+    flat = dcp.state_dict.StateDictOptions(flatten_optimizer_state_dict=True)
+    saved = dcp.state_dict.get_optimizer_state_dict(first.model, first.optimizer, options=flat)
+    dcp.state_dict.set_optimizer_state_dict(second.model, second.optimizer, saved, options=flat)
+    assert second.scheduler.get_last_lr() == [S(20)]
+
+
 @pytest.mark.parametrize("order", ["BOS", "BSO", "OBS"])
 @pytest.mark.parametrize(
     "make",

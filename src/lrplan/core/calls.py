@@ -135,10 +135,12 @@ def check_format(kind: str, data: object, supported: int) -> None:
     """Refuse stored data that is not ours, or that a later lrplan wrote."""
     if not isinstance(data, Mapping) or "format" not in data:
         raise ScheduleError(f'expected a saved {kind}, a dict with a "format", not {quoted(data)}.')
-    if type(data["format"]) is not int or data["format"] != supported:
+    found = data["format"]
+    if found != supported:
+        newer = isinstance(found, int) and found > supported
         raise ScheduleError(
-            f"this {kind} has format {quoted(data['format'])}, and this lrplan reads "
-            f"format {supported}. Upgrade lrplan."
+            f"this {kind} has format {quoted(found)}, and this lrplan reads format {supported}. "
+            + ("Upgrade lrplan." if newer else "Give it as lrplan wrote it.")
         )
 
 

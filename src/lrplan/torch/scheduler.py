@@ -261,11 +261,11 @@ class Scheduler(LRScheduler):
     def _record(self) -> None:
         """Keep the state in the first group as well, where it survives a copy of the optimizer.
 
-        Not with tensor rates: a compiled step is compiled again whenever a group changes.
+        With tensor rates only its keys are kept, which a flattened distributed checkpoint needs:
+        a compiled step is compiled again whenever a value in a group changes.
         """
         first, fields = self._inner.param_groups[0], self._state().fields(PREFIX)
-        for key in fields:
-            first.pop(key, None)
+        first.update(dict.fromkeys(fields))
         self._notes = first if self._handles and not self._settings.has_tensors else {}
         self._notes.update(fields)
 

@@ -35,7 +35,7 @@ class State(NamedTuple):
 
     @classmethod
     def read(cls, data: Mapping[str, Any], prefix: str = "") -> State | None:
-        if prefix + "format" not in data:
+        if data.get(prefix + "format") is None:
             return None
         check_format("checkpoint", {"format": data[prefix + "format"]}, FORMAT)
         missing = [key for key in cls._fields if prefix + key not in data]
