@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lrplan.core.errors import ScheduleError, printable, quoted
+from lrplan.core.errors import ScheduleError, printable, quoted, shorten
 from lrplan.core.extras import require
 from lrplan.core.schedule import Schedule
 from lrplan.files import write_whole
@@ -39,7 +39,7 @@ def check_target(path: str | os.PathLike[str]) -> str:
 
 def plain(text: str, width: int = 72) -> str:
     """A user's text as a label: short, never read as maths, and not hidden by a leading "_"."""
-    text = printable(text if len(text) <= width else text[: width - 1] + "…")
+    text = printable(shorten(text, width, "…"))
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 

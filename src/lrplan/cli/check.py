@@ -14,7 +14,7 @@ from lrplan.analysis.checking import Verdict, check_groups
 from lrplan.analysis.losses import LossEvent, loss_events
 from lrplan.cli import log_options, options, output
 from lrplan.core.durations import Run
-from lrplan.core.errors import MissingFact
+from lrplan.core.errors import MissingFact, shorten
 from lrplan.core.schedule import Schedule
 from lrplan.logs import Log
 
@@ -93,11 +93,11 @@ def _plan(source: str, run: Run, log: Log) -> Schedule:
 
 
 def _report(plan: Schedule, log: Log, column: str, verdict: Verdict) -> None:
-    steps, text = verdict.steps, output.shorten(str(plan))
+    steps, text = verdict.steps, shorten(str(plan))
     if verdict.cause is None:
         output.say(f"PASS  The run followed {text}.", "bold green")
         span = f"{log.unit}s {steps[0]:,} to {steps[-1]:,}"
-        output.say(f"Checked: {len(steps):,} entries of {output.shorten(column, 60)}, {span}.")
+        output.say(f"Checked: {len(steps):,} entries of {shorten(column, 60)}, {span}.")
         return
     bad = int(np.searchsorted(steps, verdict.first_bad_step or 0))
     rates = verdict.logged[bad], verdict.planned[bad]
@@ -105,7 +105,7 @@ def _report(plan: Schedule, log: Log, column: str, verdict: Verdict) -> None:
     logged, planned = (output.number(rate, digits) for rate in rates)
     output.say(f"FAIL  The run did not follow {text}.", "bold red")
     output.say(
-        f"First bad {log.unit}: {steps[bad]:,}, where {output.shorten(column, 60)} is {logged} "
+        f"First bad {log.unit}: {steps[bad]:,}, where {shorten(column, 60)} is {logged} "
         f"and the plan has {planned}."
     )
     output.say(f"Likely cause: {verdict.cause.text}")

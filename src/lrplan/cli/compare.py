@@ -17,6 +17,7 @@ from lrplan import lab
 from lrplan import plot as plotting
 from lrplan.cli import chart, options, output
 from lrplan.core.durations import Run
+from lrplan.core.errors import shorten
 from lrplan.lab.tasks import resolve
 
 _TRIALS = 8
@@ -88,7 +89,7 @@ def _as_json(result: lab.Result) -> dict[str, object]:
 def _print(results: Sequence[lab.Result]) -> None:
     rows = []
     for rank, result in enumerate(results, 1):
-        row = [str(rank), output.shorten(result.name), output.number(result.schedule.peak, 3)]
+        row = [str(rank), shorten(result.name), output.number(result.schedule.peak, 3)]
         if result.diverged:
             row += ["diverged", f"{result.diverged} of {len(result.outcomes)}", ""]
         else:

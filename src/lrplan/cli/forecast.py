@@ -9,7 +9,7 @@ import typer
 
 from lrplan.cli import laws, log_options, options, output
 from lrplan.core.durations import Run
-from lrplan.core.errors import MissingFact, ScheduleError
+from lrplan.core.errors import MissingFact, ScheduleError, shorten
 from lrplan.core.schedule import Schedule
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def forecast(
 def _candidate(source: str, facts: Run) -> Schedule:
     schedule = options.read_schedule(source, facts)
     if schedule.curve.total is None:
-        raise MissingFact("steps", f"{output.shorten(str(schedule))} has no end")
+        raise MissingFact("steps", f"{shorten(str(schedule))} has no end")
     return schedule
 
 
@@ -96,7 +96,7 @@ def _show_ranking(
     rows = (
         (
             str(rank),
-            output.shorten(sources[each.position]),
+            shorten(sources[each.position]),
             f"{each.schedule.total:,}",
             f"{each.loss:{form}}",
             f"{each.low:{form}} to {each.high:{form}}",

@@ -9,6 +9,7 @@ import typer
 
 from lrplan.analysis import identifying
 from lrplan.analysis.checking import check
+from lrplan.analysis.checking.tracking import most_skips
 from lrplan.cli import log_options, options, output
 from lrplan.cli.check import draw
 from lrplan.core.errors import quoted
@@ -61,7 +62,7 @@ def _notes(found: identifying.Identified, log: Log) -> Iterator[str]:
         yield "The log has a row for each epoch, so this schedule's steps are epochs."
     yield from found.notes
     total = found.schedule.total
-    if total and log.total and 0 < total - log.total <= 48 + total // 200:
+    if total and log.total and 0 < total - log.total <= most_skips(total):
         yield (
             f"The log gives the run {log.total:,} steps. Updates skipped by mixed precision would "
             f"make its total, and its warmup, look {total - log.total} longer."

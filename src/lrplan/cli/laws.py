@@ -12,7 +12,7 @@ import typer
 from lrplan import plot
 from lrplan.cli import output
 from lrplan.core.durations import Run
-from lrplan.core.errors import ScheduleError
+from lrplan.core.errors import ScheduleError, shorten
 from lrplan.core.schedule import Schedule
 from lrplan.files import write_whole
 
@@ -90,7 +90,7 @@ def _load(path: Path) -> Law:
 
 def curve(law: Law, schedule: Schedule) -> Prediction:
     """The forecast from the first fitted step to the end. A refusal names the schedule."""
-    total, text = schedule.total or law.horizon, output.shorten(str(schedule), 100)
+    total, text = schedule.total or law.horizon, shorten(str(schedule), 100)
     first = min(total, *(run.steps[0] for run in law.runs))
     try:
         return law.predict(schedule, np.unique(np.linspace(first, total, 200).round()))

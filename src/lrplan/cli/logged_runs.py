@@ -9,7 +9,7 @@ import numpy as np
 from lrplan.analysis.identifying import identify
 from lrplan.cli import log_options, options, output
 from lrplan.core import durations
-from lrplan.core.errors import MissingFact, ScheduleError
+from lrplan.core.errors import MissingFact, ScheduleError, shorten
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
 from lrplan.families.phases import interpolate
@@ -111,7 +111,7 @@ def _given(source: str, log: Log, facts: durations.Run) -> Schedule:
     if not schedule.is_complete and log.total:
         schedule = schedule.bind(steps=log.total)
     try:
-        peak = schedule.curve.rate(schedule.curve.top())
+        peak = schedule.curve.highest()
     except MissingFact as missing:
         if missing.fact != "steps":
             raise
@@ -121,7 +121,7 @@ def _given(source: str, log: Log, facts: durations.Run) -> Schedule:
     wrong = np.abs(schedule(rates.steps) - rates.values) > 0.05 * peak
     if wrong.sum() > max(len(rates) / 20, 1):
         raise ScheduleError(
-            f"its rates differ from {output.shorten(str(schedule))} from step "
+            f"its rates differ from {shorten(str(schedule))} from step "
             f"{rates.steps[wrong.argmax()]:,}. Give the --schedule options in the logs' order."
         )
     return schedule

@@ -50,10 +50,6 @@ def number(value: float, digits: int = 4) -> str:
     return write_number(rounded) if 0 <= rounded < 1e7 else f"{rounded:.{digits}g}"
 
 
-def shorten(text: str, width: int = 200) -> str:
-    return text if len(text) <= width else f"{text[: width - 4]} ..."
-
-
 def emit_json(result: Any) -> None:
     """Strict JSON: NaN and infinity become null, and records become objects."""
     print(json.dumps(_plain(result), indent=2))

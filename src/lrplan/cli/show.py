@@ -20,7 +20,7 @@ from lrplan.cli.output import number
 from lrplan.core import arguments
 from lrplan.core.calling import MAX_VALUES
 from lrplan.core.durations import Run
-from lrplan.core.errors import ScheduleError, printable
+from lrplan.core.errors import ScheduleError, printable, shorten
 from lrplan.core.schedule import Schedule
 
 _MOST_PHASES = 20
@@ -122,7 +122,7 @@ def _report(schedule: Schedule, at: list[int] | None, problem: dict[str, float])
 
 def _print_report(report: dict[str, Any], index: int, count: int) -> None:
     output.say()
-    title = Text(printable(output.shorten(report["text"])), "bold")
+    title = Text(printable(shorten(report["text"])), "bold")
     label = Text.assemble(f"{_letter(index)} ", chart.key(index, count), " ") if count > 1 else ""
     output.console().print(Text.assemble(label, title))
     rows = [
@@ -183,7 +183,7 @@ def _write_csv(schedules: Sequence[Schedule], at: list[int] | None) -> None:
     if len(steps) > MAX_VALUES:
         raise ScheduleError(f"{len(steps):,} rows are over the limit of {MAX_VALUES:,}. Use --at.")
     # Headers are text forms, which start with a letter, a digit or "(": never a formula.
-    names = ["lr"] if len(schedules) == 1 else [output.shorten(str(s)) for s in schedules]
+    names = ["lr"] if len(schedules) == 1 else [shorten(str(s)) for s in schedules]
     csv_module.writer(sys.stdout, lineterminator="\n").writerow(["step", *names])
     for low in range(0, len(steps), _CSV_BLOCK):
         block = steps[low : low + _CSV_BLOCK]

@@ -168,5 +168,8 @@ class Curve:
                 return steps[best]
             steps = sorted({steps[best], *(low + (high - low) * i // 16 for i in range(17))})
 
+    def highest(self) -> float:
+        return float(self.rate(self.top()))
+
     def _index(self, step: int) -> int:
         return bisect_right(self.segments, step, key=_START) - 1

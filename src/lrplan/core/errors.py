@@ -49,3 +49,7 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def shorten(text: str, width: int = 200, ending: str = " ...") -> str:
+    return text if len(text) <= width else text[: width - len(ending)] + ending

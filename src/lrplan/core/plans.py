@@ -187,7 +187,7 @@ def chain(parts: Sequence[Plan], total: Length = WHOLE_RUN, name: str = "chain")
                 curve = curve.until(room)
                 before, elapsed = curve.reach(room), elapsed + room
             if part.peak is None and not last:
-                peak = max(peak or 0.0, curve.rate(curve.top()))
+                peak = max(peak or 0.0, curve.highest())
             curves.append(curve)
         whole = Curve.joined(curves)
         return whole if own is None else whole.until(own)

@@ -27,7 +27,7 @@ def cooled(plan: Plan, at: Length, over: Length, to: Level, shape: ShapeLike) ->
         if place.stretch and place.room is not None:
             start = max(place.room - steps, 0)
         trunk = plan.lay_as_trunk(place)
-        peak = plan.peak or (trunk.rate(trunk.top()) if isinstance(to, str) else None)
+        peak = plan.peak or (trunk.highest() if isinstance(to, str) else None)
         first, last = trunk.rate(start), place._replace(peak=peak).level(to, "to")
         if last > first:
             raise ScheduleError(
@@ -84,6 +84,6 @@ def _carry_on(old: Curve, longer: Curve, at: int, total: int) -> Curve:
     else:
         rest = rescaled(longer.after(joins), (rate - end) / (there - end), pivot=end)
         if rate > there:
-            rest = clipped(rest, 0.0, old.rate(old.top()))
+            rest = clipped(rest, 0.0, old.highest())
     waiting = Curve.of(Flat(rate), "hold").until(joins - warm)
     return Curve.joined([old.after(at).until(warm - at), waiting, rest])

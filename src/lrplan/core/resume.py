@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lrplan.core.compare import difference
 from lrplan.core.durations import Run
-from lrplan.core.errors import ScheduleError, unknown
+from lrplan.core.errors import ScheduleError, shorten, unknown
 from lrplan.core.schedule import Part, Schedule, as_schedule
 
 WAYS_OUT = ("error", "extend", "new", "saved")
@@ -34,28 +34,23 @@ def reconcile(saved: Schedule, new: Schedule, taken: int, on_change: str, name: 
     """The schedule to carry on with, after `taken` steps of `saved`."""
     if on_change == "saved":
         return saved
-    differs = difference(saved, new, taken)
-    if on_change == "new" or differs is None:
+    if on_change == "new" or (differs := difference(saved, new, taken)) is None:
         return new
     if on_change == "extend":
         if new.total is None:
-            raise ScheduleError(f'on_change="extend" needs a total, and {_short(new)} has none.')
+            text = shorten(str(new), 300)
+            raise ScheduleError(f'on_change="extend" needs a total, and {text} has none.')
         return saved if new.total == saved.total else saved.extend(at=taken, total=new.total)
     before, after = f"{saved(taken):.4g}", f"{new(taken):.4g}"
     jump = f"stay at {before}" if before == after else f"jump from {before} to {after}"
     raise ScheduleError(
         f"the {name} schedule differs from the checkpoint's on steps already taken, "
         f"from step {differs.first:,}.\n"
-        f"  saved: {_short(saved)}\n"
-        f"  new:   {_short(new)}\n"
+        f"  saved: {shorten(str(saved), 300)}\n"
+        f"  new:   {shorten(str(new), 300)}\n"
         f"At step {taken:,} it would {jump}. Choose one:\n"
         '  on_change="extend"  stretch the saved schedule to the new total, with no jump\n'
         '  on_change="new"     take the new schedule, jump and all\n'
         '  on_change="saved"   keep the saved schedule\n'
         "To begin the new schedule from its own step 0, give start=0."
     )
-
-
-def _short(schedule: Schedule) -> str:
-    text = str(schedule)
-    return text if len(text) <= 300 else text[:296] + " ..."

@@ -114,7 +114,7 @@ class Schedule(RateFunction):
     def peak(self) -> float:
         """The highest rate."""
         if not hasattr(self, "_peak"):
-            self._set(_peak=self._plan.peak or self.curve.rate(self.curve.top()))
+            self._set(_peak=self._plan.peak or self.curve.highest())
         return self._peak
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from html import escape
 
 from lrplan.core.curve import Curve
+from lrplan.core.errors import shorten
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 480, 120, 64, 28
 
@@ -19,7 +20,7 @@ def svg(curve: Curve, title: str) -> str:
         for step, rate in zip(steps, rates, strict=True)
     )
     labels = [
-        (4, 14, "start", title if len(title) <= 80 else title[:79] + "…"),
+        (4, 14, "start", shorten(title, 80, "…")),
         (_LEFT - 6, _TOP + 4, "end", f"{top:.3g}"),
         (_LEFT - 6, bottom + 4, "end", "0"),
         (_LEFT + _WIDTH, bottom + 16, "end", f"step {stop:,}"),

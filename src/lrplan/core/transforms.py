@@ -73,7 +73,7 @@ def clipped(plan: Plan, low: Level, high: Level | None) -> Plan:
     def lay(place: Place) -> Curve:
         curve = plan.lay(place)
         shares = isinstance(low, str) or isinstance(high, str)
-        peak = plan.peak or (curve.rate(curve.top()) if shares else None)
+        peak = plan.peak or (curve.highest() if shares else None)
         return composites.clipped(curve, *bounds(peak))
 
     if not plan.peak:

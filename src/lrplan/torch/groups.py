@@ -19,6 +19,13 @@ SCALE = "lrplan_scale"
 DECAY_SCALE = "lrplan_decay_scale"
 
 
+def unwrapped(optimizer: Optimizer) -> Optimizer:
+    """The real optimizer inside Accelerate's or Lightning's wrapper: the one whose hooks fire."""
+    while isinstance(inner := getattr(optimizer, "optimizer", None), Optimizer):
+        optimizer = inner
+    return optimizer
+
+
 def _same(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=1e-6)  # a tensor rate may be float32
 

@@ -102,10 +102,9 @@ def find_lr(
     return judge(rates, losses)
 
 
-def _take_over(optimizer: Any) -> list[float]:
+def _take_over(optimizer: Optimizer) -> list[float]:
     """Hide the updates from schedulers and averagers. Returns each group's share of the rate."""
-    while isinstance(getattr(optimizer, "optimizer", None), Optimizer):
-        optimizer = optimizer.optimizer
+    optimizer = groups.unwrapped(optimizer)
     for hooks in ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks"):
         getattr(optimizer, hooks, {}).clear()
     groups.separate_tensors(optimizer)

@@ -19,6 +19,7 @@ from lrplan.core.plateau import Plateau
 from lrplan.core.resume import check_on_change
 from lrplan.core.schedule import Part, Schedule
 from lrplan.torch import state as states
+from lrplan.torch.groups import unwrapped
 from lrplan.torch.settings import Settings
 from lrplan.torch.state import CLOCK, PREFIX, State
 from lrplan.torch.updates import Updates, is_nested_step
@@ -68,9 +69,7 @@ class Scheduler(LRScheduler):
             raise ScheduleError(
                 f"the first argument must be an optimizer, not {quoted(optimizer)}."
             )
-        self.optimizer = self._inner = optimizer
-        while isinstance(getattr(self._inner, "optimizer", None), Optimizer):
-            self._inner = self._inner.optimizer  # type: ignore[attr-defined]
+        self.optimizer, self._inner = optimizer, unwrapped(optimizer)
         self._settings = Settings(self._inner, schedule, scales, weight_decay, momentum, count)
         self._count, self._on_change = count, check_on_change(on_change)
         self._plateau, self._on_cycle_end = plateau, on_cycle_end

@@ -27,6 +27,11 @@ STEPS_PER_SKIP = 200
 _MOST_SKIPS = 20_000
 
 
+def most_skips(steps: int) -> int:
+    """How many of so many updates mixed precision may have skipped."""
+    return EARLY_SKIPS + steps // STEPS_PER_SKIP
+
+
 @dataclass(frozen=True, eq=False)
 class Track:
     offset: int
@@ -98,7 +103,7 @@ def _follow(rates: Rates, logged: Logged, offset: int, may_skip: bool) -> Track:
 
     def next_lag(entry: int, lag: int) -> int | None:
         step = int(steps[entry])
-        most = min(offset + EARLY_SKIPS + step // STEPS_PER_SKIP, _MOST_SKIPS, max(step, lag + 1))
+        most = min(offset + most_skips(step), _MOST_SKIPS, max(step, lag + 1))
         size = 8
         while lag < most:
             tried = np.arange(lag + 1, min(lag + size, most) + 1)
