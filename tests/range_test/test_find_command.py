@@ -80,3 +80,13 @@ def test_bad_input(cli, tasks, call, cause):
     ran = cli("find", *call.split())
     assert (ran.code, ran.out) == (2, "")
     assert cause in ran.err
+
+
+def test_what_a_task_prints_stays_out_of_the_json(cli, tmp_path, monkeypatch):
+    (tmp_path / "chatty.py").write_text(
+        "def train(s, seed):\n    print('epoch 1')\n    return [1.0] * s.total\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    _, out, err = cli("find", "--task", "chatty:train", "--json")
+    assert json.loads(out)["verdict"] == "never fell"
+    assert "epoch 1" in err

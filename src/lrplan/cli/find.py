@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import Annotated
 
@@ -35,7 +37,8 @@ def find(
     The exit status is 1 if there is no peak to suggest.
     """
     chosen = resolve(task)
-    result = _sweep(chosen, low, high, steps, seed)
+    with redirect_stdout(sys.stderr):  # what a user's task prints is not our result
+        result = _sweep(chosen, low, high, steps, seed)
     if json:
         output.emit_json({"task": chosen.name, **asdict(result)})
     else:
