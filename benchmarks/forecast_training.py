@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 
 import lrplan as lp
-from lrplan import forecast, plot
+from lrplan import forecast
 from lrplan.forecast.profile import profile_of
+from lrplan.report import figures
 
 CACHE = Path(__file__).parents[1] / "out" / "forecast"
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -135,8 +136,8 @@ def report_rises(laws: list[forecast.Law], peak: float) -> None:
 
 
 def draw(path: Path, law: forecast.Law, schedules: dict[str, lp.Schedule]) -> None:
-    figure, (rates, losses) = plot.panels(2, size=(7, 2.6))
-    plot.draw_rates(rates, schedules)
+    figure, (rates, losses) = figures.panels(2, size=(7, 2.6))
+    figures.draw_rates(rates, schedules)
     rates.legend(fontsize="small")
     for schedule in schedules.values():
         _, steps, outcome, _ = trained(schedule, 0)
@@ -146,7 +147,7 @@ def draw(path: Path, law: forecast.Law, schedules: dict[str, lp.Schedule]) -> No
         losses.fill_between(steps[late], low, high, color=colour, alpha=0.2, linewidth=0)
         losses.plot(steps[late], outcome[late], ".", color=colour)
     losses.set(xlabel="step", ylabel="forecast, and outcome (dots)", xlim=(STEPS / 2, STEPS + 10))
-    plot.save(figure, path)
+    figures.save(figure, path)
 
 
 def main() -> None:

@@ -4,16 +4,16 @@ import re
 from pathlib import Path
 
 import lrplan as lp
-from lrplan import plot
 from lrplan.cli.app import main
+from lrplan.report import figures
 
 DOCS = Path(__file__).parent
 ROW = r"^\| `(.+?)` \|.*!\[\]\((images/.+?)\) \|$"
 
 for text, picture in re.findall(ROW, (DOCS / "gallery.md").read_text(encoding="utf-8"), re.M):
-    figure, (axes,) = plot.panels(size=(2.2, 1.0))
-    plot.draw_rates(axes, {text: lp.parse(text).bind(steps=1000)})
+    figure, (axes,) = figures.panels(size=(2.2, 1.0))
+    figures.draw_rates(axes, {text: lp.parse(text).bind(steps=1000)})
     axes.set(ylabel="", xticks=[], yticks=[])
-    plot.save(figure, DOCS / picture)
+    figures.save(figure, DOCS / picture)
 
 main(["compare", "--task", "digits", "--plot", str(DOCS / "images" / "demo.png")])

@@ -11,7 +11,7 @@ import lrplan as lp
 from benchmarks.experiments import datasets, runs
 from benchmarks.experiments.models import OPTIMIZERS, mlp
 from benchmarks.tiny_transformer import Transformer
-from lrplan import plot
+from lrplan.report import figures
 
 WARMUP = "5%"
 FAMILIES = {
@@ -42,12 +42,12 @@ def train(sources: runs.Sources, task: str, family: str, peak: float, seed: int)
 
 def main() -> None:
     sources = runs.start(__doc__).sources
-    figure, panels = plot.panels(2, 2, size=(4.4, 2.9), share_x=False)
+    figure, panels = figures.panels(2, 2, size=(4.4, 2.9), share_x=False)
     rows = {family: [family] for family in FAMILIES}
     for column, (task, (*_, guess)) in enumerate(TASKS.items()):
         tuning, final = panels[column], panels[2 + column]
         lowest = []
-        for family, colour in zip(FAMILIES, plot.COLOURS, strict=False):
+        for family, colour in zip(FAMILIES, figures.COLOURS, strict=False):
             run = partial(train, sources, task, family)
             losses = runs.grid(run, guess)
             peak, results = runs.tuned(run, guess)

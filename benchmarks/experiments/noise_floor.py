@@ -15,7 +15,7 @@ from torch.nn import functional
 
 import lrplan as lp
 from benchmarks.experiments import datasets, runs
-from lrplan import plot
+from lrplan.report import figures
 
 IMAGES, COMPONENTS, PENALTY = 5000, 20, 0.05
 RATES = (0.05, 0.1, 0.2, 0.4)
@@ -70,7 +70,7 @@ def main() -> None:
     floors = curves[:, (steps > SETTLED) & (steps <= STEPS - COOLDOWN)].mean(1)
     predicted = ratios * problem(sources)[3] / 4
 
-    figure, (by_step, by_ratio) = plot.panels(1, 2, size=(4.4, 3.2), share_x=False)
+    figure, (by_step, by_ratio) = figures.panels(1, 2, size=(4.4, 3.2), share_x=False)
     for rate, size in ((0.4, 8), (0.1, 8), (0.4, 32), (0.1, 128)):
         curve = curves[settings.index((rate, size))]
         by_step.semilogy(steps, curve, linewidth=1, label=f"rate {rate}, batch {size}")

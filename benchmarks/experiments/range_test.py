@@ -24,8 +24,8 @@ from torch.utils.data import DataLoader
 from torch_lr_finder import LRFinder
 
 from benchmarks.experiments import pairs, runs
-from lrplan import plot
 from lrplan.lab.range_test import HIGH, LOW, STEPS
+from lrplan.report import figures
 from lrplan.torch.range_test import find_lr
 
 SEEDS = (2, 3, 4)
@@ -136,7 +136,7 @@ def main() -> None:
 
 
 def draw(names: list[str], ratios: np.ndarray) -> None:
-    figure, (axes,) = plot.panels(size=(8, 4))
+    figure, (axes,) = figures.panels(size=(8, 4))
     for i, finder in enumerate(list(FINDERS)[:3]):
         heights = np.arange(len(names)).repeat(len(SEEDS)) + 0.22 * (i - 1)
         axes.semilogx(ratios[:, i].ravel(), heights, "o", alpha=0.7, markersize=5, label=finder)

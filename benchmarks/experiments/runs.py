@@ -17,8 +17,8 @@ import torch
 from torch import nn
 
 import lrplan as lp
-from lrplan import plot
 from lrplan.files import write_whole
+from lrplan.report import figures
 
 ROOT = Path(__file__).resolve().parents[2]
 TUNING_SEEDS = (0, 1)
@@ -168,5 +168,5 @@ def print_table(headers: list[str], rows: list[list]) -> None:
 def save(figure, name: str) -> None:
     path = ROOT / "docs" / "images" / f"{name}.png"
     path.parent.mkdir(parents=True, exist_ok=True)
-    plot.save(figure, path)
+    figures.save(figure, path)
     print(f"Saved {path.relative_to(ROOT)}")

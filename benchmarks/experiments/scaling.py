@@ -10,7 +10,7 @@ import torch
 import lrplan as lp
 from benchmarks.experiments import datasets, runs
 from benchmarks.experiments.models import OPTIMIZERS, mlp
-from lrplan import plot
+from lrplan.report import figures
 
 SAMPLES = 2**17  # every run sees as many, 2.6 epochs
 BATCH_SIZES = (16, 32, 64, 128, 256, 512, 1024, 2048)
@@ -40,7 +40,7 @@ def main() -> None:
         for way, peak in (("linear rule", scaled), ("unscaled", first)):
             found[way].append((peak, [run(peak, seed) for seed in runs.TEST_SEEDS]))
 
-    figure, (peaks, losses) = plot.panels(1, 2, size=(4.4, 3.2))
+    figure, (peaks, losses) = figures.panels(1, 2, size=(4.4, 3.2))
     rows = [[size, SAMPLES // size] for size in BATCH_SIZES]
     for (way, column), style in zip(found.items(), ("o-", ".--", ".:"), strict=True):
         peaks.loglog(BATCH_SIZES, [peak for peak, _ in column], style, label=way)

@@ -11,7 +11,7 @@ import torch
 import lrplan as lp
 from benchmarks.experiments import datasets, runs
 from benchmarks.experiments.models import OPTIMIZERS, mlp
-from lrplan import plot
+from lrplan.report import figures
 
 BUDGETS = (2_000, 16_000)  # steps in all: 2.6 and 20 epochs
 MEMBERS = 4
@@ -50,7 +50,7 @@ def train(sources: runs.Sources, budget: int, way: str, peak: float, seed: int) 
 
 def main() -> None:
     sources = runs.start(__doc__).sources
-    figure, panels = plot.panels(1, len(BUDGETS), size=(4.4, 2.3), share_x=False)
+    figure, panels = figures.panels(1, len(BUDGETS), size=(4.4, 2.3), share_x=False)
     rows = []
     for budget, axes in zip(BUDGETS, panels, strict=True):
         found = {way: runs.tuned(partial(train, sources, budget, way), 0.05) for way in WAYS}

@@ -11,7 +11,7 @@ import torch
 import lrplan as lp
 from benchmarks.experiments import datasets, runs
 from benchmarks.tiny_transformer import Transformer
-from lrplan import plot
+from lrplan.report import figures
 
 STEPS = 400
 PEAKS = (0.002, 0.004, 0.008, 0.016, 0.032, 0.064)
@@ -32,11 +32,11 @@ def train(sources: runs.Sources, norm: str, warmup: str, peak: float, seed: int)
 
 def main() -> None:
     sources = runs.start(__doc__).sources
-    figure, panels = plot.panels(2, 2, size=(4.4, 2.9), share_x=False)
+    figure, panels = figures.panels(2, 2, size=(4.4, 2.9), share_x=False)
     headers, rows = ["Peak"], [[peak] for peak in PEAKS]
     for column, norm in enumerate(("post-norm", "pre-norm")):
         by_peak, by_step = panels[column], panels[2 + column]
-        for warmup, colour in zip(WARMUPS, plot.COLOURS[1::-1], strict=True):
+        for warmup, colour in zip(WARMUPS, figures.COLOURS[1::-1], strict=True):
             results = {p: [train(sources, norm, warmup, p, s) for s in SEEDS] for p in PEAKS}
             best = min(PEAKS, key=lambda peak: runs.mean_and_error(results[peak], "validation"))
             headers.append(f"{norm}, {warmup}")

@@ -40,6 +40,8 @@ else:
         if name in _SUBMODULES:
             return _module(name)
         names = [*_module("public").__all__, "load"]
+        if name == "tune":
+            return _module("lab").tune
         if name == "__all__":
             return names
         if name not in names:

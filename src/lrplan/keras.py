@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from lrplan.control.resume import check_on_change, completed, reconcile
 from lrplan.core import arguments
 from lrplan.core import schedule as core
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import MissingFact, ScheduleError
 from lrplan.core.extras import require
-from lrplan.core.resume import check_on_change, completed, reconcile
 from lrplan.spec.data import from_dict
 
 require("keras", extra="keras")
@@ -90,12 +90,12 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
         if self.is_bound:
             return
         rate, accumulation = self.rate, _accumulation(self.optimizer)
-        made, batches, run = int(self.optimizer.iterations), self.params["steps"], Run()
+        made, batches, run = int(self.optimizer.iterations), self.params["steps"], RunFacts()
         if batches:
             # Counting epochs from 0 again on a trained model asks for that many more.
             earlier = 0 if epoch else int(self.optimizer._iterations.numpy())
             steps = (earlier + batches * self.params["epochs"]) // accumulation
-            run = Run(steps or None, batches / accumulation)
+            run = RunFacts(steps or None, batches / accumulation)
         plan = self.new_plan or rate.plan
         schedule = completed(plan, run)
         if made and rate.schedule.is_complete:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import MissingFact, ScheduleError
 from lrplan.core.extras import require
 from lrplan.core.schedule import Part
@@ -40,11 +40,11 @@ def configure(
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
-def _run(trainer: Trainer) -> Run:
+def _run(trainer: Trainer) -> RunFacts:
     if trainer.train_dataloader is None:
         trainer.fit_loop.setup_data()
     steps, batches = trainer.estimated_stepping_batches, trainer.num_training_batches
-    return Run(
+    return RunFacts(
         int(steps) if 0 < steps < math.inf else None,
         math.ceil(batches / trainer.accumulate_grad_batches) if 0 < batches < math.inf else None,
     )

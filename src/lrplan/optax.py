@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from lrplan.control.resume import check_on_change, reconcile
 from lrplan.core.errors import ScheduleError
 from lrplan.core.extras import require
-from lrplan.core.resume import check_on_change, reconcile
 from lrplan.core.schedule import Schedule
 
 require("optax", extra="optax")

@@ -1,9 +1,9 @@
 """The names that `import lrplan` offers."""
 
+from lrplan.control.plateau import Plateau
+from lrplan.core.engine.shapes import shape
 from lrplan.core.errors import ScheduleError
-from lrplan.core.plateau import Plateau
 from lrplan.core.schedule import Schedule, as_schedule
-from lrplan.core.shapes import shape
 from lrplan.families import recipes
 from lrplan.families.annealed import cosine, linear, one_cycle, polynomial, wsd
 from lrplan.families.cycles import cyclic, restarts

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError
 from lrplan.core.extras import require
 from lrplan.core.schedule import Part
@@ -53,10 +53,10 @@ def attach(trainer: TrainerT, schedule: Part | Sequence[Part], **options: Any) -
     return trainer
 
 
-def _run(trainer: Any, steps: int) -> Run:
+def _run(trainer: Any, steps: int) -> RunFacts:
     batches = trainer.get_train_dataloader()
     _, per_epoch, _, _, batch_size, *_ = trainer.set_initial_training_values(trainer.args, batches)
-    return Run(steps, per_epoch if has_length(batches) else None, None, batch_size)
+    return RunFacts(steps, per_epoch if has_length(batches) else None, None, batch_size)
 
 
 class _Checkpoints(TrainerCallback):

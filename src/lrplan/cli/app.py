@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import re
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -15,8 +17,10 @@ from lrplan.core.extras import MissingExtra
 
 COMMANDS = {
     "show": "show:show",
+    "tune": "tune:tune",
     "compare": "compare:compare",
     "find": "find:find",
+    "scale": "scale:scale",
     "import": "importing:import_",
     "check": "check:check",
     "identify": "identify:identify",
@@ -61,12 +65,29 @@ def main(arguments: list[str] | None = None) -> None:
         # Loading only the command that is called keeps the start fast.
         for name in [word for word in arguments[:1] if word in COMMANDS] or COMMANDS:
             module, function = COMMANDS[name].split(":")
+            if not find_spec(f"lrplan.cli.{module}"):
+                continue
             command = getattr(import_module(f"lrplan.cli.{module}"), function)
             app.command(name, short_help=command.__doc__.splitlines()[0])(command)
         app(arguments, prog_name="lrplan")
     except (ScheduleError, MissingExtra, OSError) as error:
-        print(f"Error: {printable(_explain(error))}", file=sys.stderr)
+        message = _with_flags(_explain(error), app, arguments[0] if arguments else "")
+        print(f"Error: {printable(message)}", file=sys.stderr)
         sys.exit(2)
+
+
+def _with_flags(message: str, app: typer.Typer, name: str) -> str:
+    """Library errors name arguments, as in `steps=`. Here they become the command's flags."""
+    command = getattr(typer.main.get_command(app), "commands", {}).get(name)
+    flags = {parameter.name: parameter.opts[0] for parameter in getattr(command, "params", ())}
+
+    def as_flag(argument: re.Match[str]) -> str:
+        if argument[1] not in flags:
+            return argument[0]
+        value = "" if argument[2] == "True" else argument[2].strip('"')
+        return f"{flags[argument[1]]} {value}".rstrip()
+
+    return re.sub(r"`(\w+)=([^`]*)`", as_flag, message)
 
 
 def _explain(error: Exception) -> str:

@@ -9,14 +9,14 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from lrplan import plot as plotting
 from lrplan.analysis.checking import Verdict, check_groups
 from lrplan.analysis.losses import LossEvent, loss_events
 from lrplan.cli import log_options, options, output
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import MissingFact, shorten
 from lrplan.core.schedule import Schedule
 from lrplan.logs import Log
+from lrplan.report import figures
 
 _EVENTS_SHOWN = 3
 _POINTS_DRAWN = 3000
@@ -45,7 +45,7 @@ def check(
         loss_column=loss_column,
         steps_per_epoch=steps_per_epoch,
     )
-    plan = _plan(against, Run(steps, steps_per_epoch, tokens_per_step, samples_per_step), log)
+    plan = _plan(against, RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step), log)
     groups = {group.name: (group.steps, group.values) for group in log.groups}
     column, verdict = check_groups(plan, groups, by_epoch=log.unit == "epoch")
     loss = log.loss or log.val_loss
@@ -75,7 +75,7 @@ def check(
     raise typer.Exit(0 if verdict else 1)
 
 
-def _plan(source: str, run: Run, log: Log) -> Schedule:
+def _plan(source: str, run: RunFacts, log: Log) -> Schedule:
     """The schedule, taking from the log any fact that it needs and was not given."""
     try:
         plan = options.read_schedule(source, run)
@@ -128,19 +128,19 @@ def _in_brief(events: list[LossEvent]) -> list[str]:
 def draw(path: Path, plan: Schedule, log: Log, verdict: Verdict, events: list[LossEvent]) -> None:
     """The planned and the logged rate, above the losses."""
     losses = [series for series in (log.loss, log.val_loss) if series]
-    figure, panels = plotting.panels(1 + bool(losses), size=(8, 2.9))
-    top, last, blue, orange, green, red = panels[0], int(verdict.steps[-1]), *plotting.COLOURS[:4]
+    figure, panels = figures.panels(1 + bool(losses), size=(8, 2.9))
+    top, last, blue, orange, green, red = panels[0], int(verdict.steps[-1]), *figures.COLOURS[:4]
     if log.unit == "epoch":
         top.plot(verdict.steps, verdict.planned, label="planned", linewidth=1.8)
         top.set_ylabel("learning rate")
     else:
-        plotting.draw_rates(top, {"planned": plan}, max(last, min(plan.total or 0, 4 * last), 1))
+        figures.draw_rates(top, {"planned": plan}, max(last, min(plan.total or 0, 4 * last), 1))
     some = slice(None, None, len(verdict.steps) // _POINTS_DRAWN + 1)
     size = 4 if len(verdict.steps) < 100 else 2
     top.plot(verdict.steps[some], verdict.logged[some], "o", ms=size, color=orange, label="logged")
     top.set_ylim(0, 1.06 * max(top.dataLim.ymax, 1e-300))
     title = verdict.cause.text if verdict.cause else str(plan)
-    top.set_title(plotting.plain(title, 90), loc="left", fontsize="medium")
+    top.set_title(figures.plain(title, 90), loc="left", fontsize="medium")
     if verdict.first_bad_step is not None:
         for axes in panels:
             label = f"first bad {log.unit}" if axes is top else None
@@ -149,7 +149,7 @@ def draw(path: Path, plan: Schedule, log: Log, verdict: Verdict, events: list[Lo
         # The highest of each stretch, so that no spike is thinned away.
         starts = np.arange(0, len(series), len(series) // _POINTS_DRAWN + 1)
         highest = np.fmax.reduceat(series.values.clip(-1e30, 1e30), starts)
-        label = plotting.plain(series.name, 30)
+        label = figures.plain(series.name, 30)
         panels[1].plot(series.steps[starts], highest, color=colour, linewidth=1.2, label=label)
         panels[1].set_ylabel("loss")
     for kind, colour in {"spike": orange, "divergence": red, "bump": green}.items():
@@ -159,4 +159,4 @@ def draw(path: Path, plan: Schedule, log: Log, verdict: Verdict, events: list[Lo
     for axes in panels:
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     panels[-1].set_xlabel(log.unit)
-    plotting.save(figure, path)
+    figures.save(figure, path)

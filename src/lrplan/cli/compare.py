@@ -14,11 +14,11 @@ import typer
 from numpy.typing import NDArray
 
 from lrplan import lab
-from lrplan import plot as plotting
-from lrplan.cli import chart, options, output
-from lrplan.core.durations import Run
+from lrplan.cli import options, output
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import shorten
 from lrplan.lab.tasks import resolve
+from lrplan.report import charts, figures
 
 _TRIALS = 8
 _SKETCH_WIDTH = 36
@@ -51,7 +51,7 @@ def compare(
     plot: options.Plot = None,
 ) -> None:
     """Train under each schedule, over several seeds, and rank them."""
-    run = Run(steps, steps_per_epoch, tokens_per_step, samples_per_step)
+    run = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     named = {source: options.read_schedule(source, run) for source in schedules or ()}
     chosen = resolve(task)
     cores = (os.cpu_count() or 1) if tune and find_spec("joblib") else 1
@@ -127,10 +127,14 @@ def _mean_losses(result: lab.Result, points: int) -> NDArray[np.float64]:
 
 def _sketch(results: Sequence[lab.Result], length: int) -> None:
     steps = np.linspace(0, length - 1, _SKETCH_WIDTH).astype(np.int64)
-    rates = chart.sparklines([result.schedule(steps).tolist() for result in results])
+    rates = charts.sparklines(
+        output.console(), [result.schedule(steps).tolist() for result in results]
+    )
     curves = [_mean_losses(result, _SKETCH_WIDTH) for result in results]
     logarithmic = all((curve > 0).all() for curve in curves)
-    losses = chart.sparklines([(np.log(c) if logarithmic else c).tolist() for c in curves])
+    losses = charts.sparklines(
+        output.console(), [(np.log(c) if logarithmic else c).tolist() for c in curves]
+    )
     output.say()
     output.table(
         ["#", "rate", "training loss" * any(losses)],
@@ -140,9 +144,9 @@ def _sketch(results: Sequence[lab.Result], length: int) -> None:
 
 
 def _plot(results: Sequence[lab.Result], length: int, path: Path) -> None:
-    figure, (rates, losses) = plotting.panels(2, size=(9, 3))
+    figure, (rates, losses) = figures.panels(2, size=(9, 3))
     named = {r.name + " (diverged)" * bool(r.diverged): r.schedule for r in results}
-    plotting.draw_rates(rates, named, length)
+    figures.draw_rates(rates, named, length)
     for result, line in zip(results, rates.lines, strict=True):
         if len(mean := _mean_losses(result, 60)):
             at = (np.arange(len(mean)) + 0.5) * length / len(mean)
@@ -156,5 +160,5 @@ def _plot(results: Sequence[lab.Result], length: int, path: Path) -> None:
     figure.legend(
         loc="outside lower center" if long_names else "outside right upper", frameon=False
     )
-    plotting.save(figure, path)
+    figures.save(figure, path)
     output.note(f"saved {path}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lrplan.cli import laws, log_options, options, output
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import MissingFact, ScheduleError, shorten
 from lrplan.core.schedule import Schedule
 
@@ -41,7 +41,7 @@ def forecast(
     plot: options.Plot = None,
 ) -> None:
     """Forecast the loss of schedules from finished runs, and rank them."""
-    facts = Run(steps, steps_per_epoch, tokens_per_step, samples_per_step)
+    facts = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     # An option takes one value, so the second text after a --for arrives among the logs.
     texts = [word for word in logs or [] if word.endswith(")") and not os.path.exists(word)]
     sources = [*(candidates or []), *texts]
@@ -82,7 +82,7 @@ def forecast(
     laws.show_fit(law)
 
 
-def _candidate(source: str, facts: Run) -> Schedule:
+def _candidate(source: str, facts: RunFacts) -> Schedule:
     schedule = options.read_schedule(source, facts)
     if schedule.curve.total is None:
         raise MissingFact("steps", f"{shorten(str(schedule))} has no end")

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from lrplan import importers
-from lrplan import plot as plotting
 from lrplan.cli import options, output
 from lrplan.core.errors import ScheduleError, quoted
+from lrplan.report import figures
 
 
 def import_(
@@ -53,11 +53,11 @@ def import_(
         variables=dict(map(_variable, variables)) if variables else None,
     )
     if plot:
-        figure, (axes,) = plotting.panels()
-        plotting.draw_rates(axes, {file.name: schedule})
-        axes.set_title(plotting.plain(file.name), loc="left")
+        figure, (axes,) = figures.panels()
+        figures.draw_rates(axes, {file.name: schedule})
+        axes.set_title(figures.plain(file.name), loc="left")
         axes.set_xlabel("step")
-        plotting.save(figure, plot)
+        figures.save(figure, plot)
     for note in notes:
         output.note(note)
     if json:

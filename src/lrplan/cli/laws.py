@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import typer
 
-from lrplan import plot
 from lrplan.cli import output
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, shorten
 from lrplan.core.schedule import Schedule
 from lrplan.files import write_whole
+from lrplan.report import figures
 
 if TYPE_CHECKING:  # imported where it is used, since `lrplan --help` must work without SciPy
     from lrplan.forecast import Law, Prediction
@@ -50,7 +50,7 @@ def obtain(
     save: Path | None,
     schedules: list[str] | None,
     run_warmup: int | None,
-    facts: Run,
+    facts: RunFacts,
     **columns: str | None,
 ) -> Law:
     if bool(logs) == bool(stored):
@@ -137,12 +137,12 @@ def show_fit(law: Law) -> None:
 
 def draw(path: Path, law: Law, schedules: dict[str, Schedule]) -> None:
     """The schedules, their forecasts, and the law over the runs that it was fitted to."""
-    figure, (rates, forecasts, fitted) = plot.panels(3, size=(8, 2.8))
-    plot.draw_rates(rates, schedules)
+    figure, (rates, forecasts, fitted) = figures.panels(3, size=(8, 2.8))
+    figures.draw_rates(rates, schedules)
     tops, bottoms = [], []
     for name, schedule in schedules.items():
         steps, loss, low, high = curve(law, schedule)
-        (line,) = forecasts.plot(steps, loss, label=plot.plain(name))
+        (line,) = forecasts.plot(steps, loss, label=figures.plain(name))
         forecasts.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
         tops.append(high[len(steps) // 4 :].max())
         bottoms.append(low[len(steps) // 4 :].min())
@@ -153,8 +153,8 @@ def draw(path: Path, law: Law, schedules: dict[str, Schedule]) -> None:
     for run in law.runs:
         fitted.plot(run.steps, run.losses, ".", color="0.5", markersize=4)
     for index, run in enumerate(law.runs, len(schedules)):
-        colour = plot.COLOURS[index % len(plot.COLOURS)]
-        fitted.plot(run.steps, run.fitted, color=colour, linewidth=1, label=plot.plain(run.name))
+        colour = figures.COLOURS[index % len(figures.COLOURS)]
+        fitted.plot(run.steps, run.fitted, color=colour, linewidth=1, label=figures.plain(run.name))
     fitted.set(xlabel="step", ylabel="runs (dots) and the law")
     fitted.legend(fontsize="small", loc="upper right", ncols=1 + len(law.runs) // 8)
-    plot.save(figure, path)
+    figures.save(figure, path)

@@ -10,7 +10,7 @@ import typer
 
 from lrplan.cli import laws, log_options, options, output
 from lrplan.core import arguments
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.families.annealed import cosine, wsd
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def optimize(
     plot: options.Plot = None,
 ) -> None:
     """Find the schedule with the lowest forecast loss, from finished runs."""
-    facts = Run(steps, steps_per_epoch, tokens_per_step, samples_per_step)
+    facts = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     law = laws.obtain(
         logs or [], stored, save, schedules, run_warmup,
         facts, step_column=step_column, lr_column=lr_column, loss_column=loss_column,

@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
-from lrplan import plot
 from lrplan.cli import output
 from lrplan.core import arguments
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
+from lrplan.report import figures
 from lrplan.spec.text import parse
 
 
@@ -28,7 +28,7 @@ def count(text: str) -> int:
 
 def _plot_target(path: Path | None) -> Path | None:
     if path:
-        plot.check_target(path)
+        figures.check_target(path)
     return path
 
 
@@ -51,7 +51,7 @@ Plot = Annotated[
 ]
 
 
-def read_schedule(source: str, run: Run) -> Schedule:
+def read_schedule(source: str, run: RunFacts) -> Schedule:
     """A schedule from its text form or a file, bound to the facts that were given."""
     if os.path.exists(source):
         from lrplan import importers

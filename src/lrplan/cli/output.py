@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import json
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from lrplan.core.calls import write_number
 from lrplan.core.errors import printable
+from lrplan.report import figures
+from lrplan.report.result import Reportable, plain_data
+from lrplan.report.text import Table
+from lrplan.report.text import number as number
 
 
 def console(stderr: bool = False) -> Console:
@@ -32,39 +34,21 @@ def note(text: str) -> None:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
-    """The first `left` columns are text, which folds to fit; the rest are numbers."""
-    grid = Table(box=None, pad_edge=False, header_style="bold")
-    for index, header in enumerate(headers):
-        if index < left:
-            grid.add_column(printable(header), overflow="fold")
-        else:
-            grid.add_column(printable(header), justify="right", no_wrap=True)
-    for row in rows:
-        grid.add_row(*map(printable, row))
-    console().print(grid)
-
-
-def number(value: float, digits: int = 4) -> str:
-    """Rounded, and written as rates are: 3e-4, 0.05."""
-    rounded = float(f"{value:.{digits}g}")
-    return write_number(rounded) if 0 <= rounded < 1e7 else f"{rounded:.{digits}g}"
+    console().print(Table(headers, list(rows), left))
 
 
 def emit_json(result: Any) -> None:
-    """Strict JSON: NaN and infinity become null, and records become objects."""
-    print(json.dumps(_plain(result), indent=2))
+    print(json.dumps(plain_data(result), indent=2))
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if hasattr(value, "_asdict"):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def present(result: Reportable, as_json: bool, plot: Path | None = None) -> None:
+    """What every command ends with."""
+    if plot:
+        figures.save(result.plot(), plot)
+    if as_json:
+        emit_json(result.to_dict())
+    else:
+        result.print(console())
 
 
 @contextmanager

@@ -13,15 +13,15 @@ import typer
 from rich.text import Text
 
 from lrplan import analysis
-from lrplan import plot as plotting
 from lrplan.analysis.theory import MAX_WORK, run_length
-from lrplan.cli import chart, options, output
+from lrplan.cli import options, output
 from lrplan.cli.output import number
 from lrplan.core import arguments
 from lrplan.core.calling import MAX_VALUES
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, printable, shorten
 from lrplan.core.schedule import Schedule
+from lrplan.report import charts, figures
 
 _MOST_PHASES = 20
 _CSV_BLOCK = 65_536
@@ -58,7 +58,7 @@ def show(
     given = {name: value for name, value in problem.items() if value is not None}
     if 0 < len(given) < 3:
         raise ScheduleError("the bound needs all of --smoothness, --noise and --gap.")
-    run = Run(steps, steps_per_epoch, tokens_per_step, samples_per_step)
+    run = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     read = [options.read_schedule(source, run) for source in schedules]
     stop = max(max(s.curve.horizon(), s.run.steps or 0) for s in read)
     chosen = None if at is None else _read_steps(at, read[0])
@@ -78,7 +78,7 @@ def show(
         )
     else:
         reports = [_report(schedule, None, given) for schedule in read]
-        chart.draw(read, stop)
+        output.console().print(charts.RateChart(read, stop))
         for index, report in enumerate(reports):
             _print_report(report, index, len(read))
         _print_differences(read, stop)
@@ -123,7 +123,11 @@ def _report(schedule: Schedule, at: list[int] | None, problem: dict[str, float])
 def _print_report(report: dict[str, Any], index: int, count: int) -> None:
     output.say()
     title = Text(printable(shorten(report["text"])), "bold")
-    label = Text.assemble(f"{_letter(index)} ", chart.key(index, count), " ") if count > 1 else ""
+    label = (
+        Text.assemble(f"{_letter(index)} ", charts.key(output.console(), index, count), " ")
+        if count > 1
+        else ""
+    )
     output.console().print(Text.assemble(label, title))
     rows = [
         [
@@ -192,8 +196,8 @@ def _write_csv(schedules: Sequence[Schedule], at: list[int] | None) -> None:
 
 
 def _plot(schedules: Sequence[Schedule], stop: int, path: Path) -> None:
-    figure, (axes,) = plotting.panels()
-    plotting.draw_rates(axes, {str(schedule): schedule for schedule in schedules}, stop)
+    figure, (axes,) = figures.panels()
+    figures.draw_rates(axes, {str(schedule): schedule for schedule in schedules}, stop)
     axes.set_xlabel("step")
     figure.legend(loc="outside lower center", frameon=False)
-    plotting.save(figure, path)
+    figures.save(figure, path)

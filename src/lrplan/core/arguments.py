@@ -12,8 +12,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from lrplan.core.durations import MAX_STEPS, Length, read_amount, write_amount
+from lrplan.core.engine.shapes import ShapeLike, check_shape
 from lrplan.core.errors import ScheduleError, quoted
-from lrplan.core.shapes import ShapeLike, check_shape
 
 MAX_POINTS = 5_000_000
 MAX_NUMBER = 1e30

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 from lrplan.core import arguments
 from lrplan.core.arguments import Count
-from lrplan.core.curve import Curve
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.maths import SCALAR, Formula
+from lrplan.core.engine.pieces import LAST_STEP
 from lrplan.core.errors import MissingFact, ScheduleError, quoted
-from lrplan.core.maths import SCALAR, Formula
-from lrplan.core.pieces import LAST_STEP
 
 if TYPE_CHECKING:
     import numpy as np
@@ -58,7 +58,7 @@ class RateFunction:
     def _evaluate(self, step: Any) -> Any:
         curve = self.curve
         if not isinstance(step, Real):
-            from lrplan.core.backends import evaluate
+            from lrplan.core.engine.backends import evaluate
 
             return evaluate(curve, self._numpy_formula, step)
         number = arguments.step(step)
@@ -77,7 +77,7 @@ class RateFunction:
 
     def _numpy_formula(self) -> Formula:
         if not hasattr(self, "_on_numpy"):
-            from lrplan.core.backends.sliced import numpy_formula
+            from lrplan.core.engine.backends.sliced import numpy_formula
 
             self._set(_on_numpy=numpy_formula(self.curve))
         return self._on_numpy

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from lrplan.core.curve import Curve
-from lrplan.core.maths import SCALAR, Formula, Maths
-from lrplan.core.pieces import VANISHES, Piece, Segment
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.maths import SCALAR, Formula, Maths
+from lrplan.core.engine.pieces import VANISHES, Piece, Segment
 
 
 class Pointwise(Piece):

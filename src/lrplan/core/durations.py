@@ -61,7 +61,7 @@ def share_of(whole: float, share: str) -> float:
     return float(Fraction(repr(whole)) * parsed[0] / 100)
 
 
-class Run(NamedTuple):
+class RunFacts(NamedTuple):
     """What is known of a training run."""
 
     steps: int | None = None

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from lrplan.core.arguments import Level
 from lrplan.core.composites import clipped, rescaled
-from lrplan.core.curve import Curve
-from lrplan.core.durations import Length, Run
+from lrplan.core.durations import Length, RunFacts
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.layout import Place, Plan, ramp_curve
+from lrplan.core.engine.pieces import Flat
+from lrplan.core.engine.shapes import ShapeLike
 from lrplan.core.errors import ScheduleError
-from lrplan.core.pieces import Flat
-from lrplan.core.plans import Place, Plan, ramp_curve
-from lrplan.core.shapes import ShapeLike
 
 
-def _as_planned(plan: Plan, run: Run) -> Run:
+def _as_planned(plan: Plan, run: RunFacts) -> RunFacts:
     """The run that shares such as "60%" refer to."""
     return run._replace(steps=plan.length(run) or run.steps)
 
 
 def cooled(plan: Plan, at: Length, over: Length, to: Level, shape: ShapeLike) -> Plan:
-    def lengths(run: Run) -> tuple[int, int]:
+    def lengths(run: RunFacts) -> tuple[int, int]:
         run = _as_planned(plan, run)
         return run.measure(at, "at"), run.measure_positive(over, "over")
 
@@ -40,7 +40,7 @@ def cooled(plan: Plan, at: Length, over: Length, to: Level, shape: ShapeLike) ->
 
 
 def extended(plan: Plan, at: Length, total: Length, rewarm: Length) -> Plan:
-    def length(run: Run) -> int:
+    def length(run: RunFacts) -> int:
         return _as_planned(plan, run).measure_positive(total, "total")
 
     def lay(place: Place) -> Curve:

@@ -21,11 +21,11 @@ from lrplan.core.calls import (
     Signature,
     rebuild,
 )
-from lrplan.core.curve import Curve, Phase
-from lrplan.core.durations import Length, Run
+from lrplan.core.durations import Length, RunFacts
+from lrplan.core.engine.curve import Curve, Phase
+from lrplan.core.engine.layout import Place, Plan
+from lrplan.core.engine.pieces import Function
 from lrplan.core.errors import Incomplete, MissingFact, ScheduleError, quoted
-from lrplan.core.pieces import Function
-from lrplan.core.plans import Place, Plan
 
 P = ParamSpec("P")
 _SAME_CLOCK = ("scale", "multiply", "clip", "shift", "stairs")
@@ -64,13 +64,13 @@ class Schedule(RateFunction):
     _plan: Plan
     _depth: int
     _size: int
-    _facts: Run
+    _facts: RunFacts
     _laid: Curve | None
     _peak: float
     __slots__ = tuple(__annotations__)
 
     def __init__(self, call: Call, plan: Plan) -> None:
-        depth, size, facts = 1, 1, Run()
+        depth, size, facts = 1, 1, RunFacts()
         for operand in call.operands():
             depth, size = max(depth, operand._depth + 1), size + operand._size
             if any(operand._facts):
@@ -118,7 +118,7 @@ class Schedule(RateFunction):
         return self._peak
 
     @property
-    def run(self) -> Run:
+    def run(self) -> RunFacts:
         """The facts that the schedule is bound to."""
         return self._facts
 
@@ -158,7 +158,9 @@ class Schedule(RateFunction):
         20
         """
         given = zip(
-            Run._fields, (steps, steps_per_epoch, tokens_per_step, samples_per_step), strict=True
+            RunFacts._fields,
+            (steps, steps_per_epoch, tokens_per_step, samples_per_step),
+            strict=True,
         )
         return _rebound(self, **{name: fact for name, fact in given if fact is not None})
 
@@ -171,7 +173,7 @@ class Schedule(RateFunction):
         tokens_per_step: Count | None = None,
         samples_per_step: Count | None = None,
     ) -> Plan:
-        facts = Run._make((steps, steps_per_epoch, tokens_per_step, samples_per_step))
+        facts = RunFacts._make((steps, steps_per_epoch, tokens_per_step, samples_per_step))
         return transforms.bound(self._plan, facts)
 
     @builder

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
-from lrplan.core.curve import Curve
+from lrplan.core.engine.curve import Curve
 from lrplan.core.errors import shorten
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 480, 120, 64, 28

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from lrplan.core import composites
 from lrplan.core.arguments import Level
-from lrplan.core.curve import Curve
-from lrplan.core.durations import MAX_STEPS, Length, Run
+from lrplan.core.durations import MAX_STEPS, Length, RunFacts
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.layout import Place, Plan
+from lrplan.core.engine.pieces import Flat
 from lrplan.core.errors import ScheduleError
-from lrplan.core.pieces import Flat
-from lrplan.core.plans import Place, Plan
 
 
-def bound(plan: Plan, facts: Run) -> Plan:
-    def length(run: Run) -> int | None:
+def bound(plan: Plan, facts: RunFacts) -> Plan:
+    def length(run: RunFacts) -> int | None:
         own = plan.length(run._replace(**facts.known()))
         return facts.steps if own is None else own
 
@@ -41,7 +41,7 @@ def scaled(plan: Plan, factor: float) -> Plan:
 
 
 def multiplied(a: Plan, b: Plan) -> Plan:
-    def length(run: Run) -> int | None:
+    def length(run: RunFacts) -> int | None:
         first, second = a.length(run), b.length(run)
         return None if first is None or second is None else max(first, second)
 
@@ -61,7 +61,7 @@ def multiplied(a: Plan, b: Plan) -> Plan:
 
 def clipped(plan: Plan, low: Level, high: Level | None) -> Plan:
     def bounds(peak: float | None) -> tuple[float, float | None]:
-        place = Place(Run(), peak=peak)
+        place = Place(RunFacts(), peak=peak)
         floor, ceiling = (
             place.level(low, "low"),
             None if high is None else place.level(high, "high"),
@@ -84,7 +84,7 @@ def clipped(plan: Plan, low: Level, high: Level | None) -> Plan:
 
 
 def shifted(plan: Plan, steps: int) -> Plan:
-    def length(run: Run) -> int | None:
+    def length(run: RunFacts) -> int | None:
         own = plan.length(run)
         return None if own is None else max(own - steps, 1)
 
@@ -101,7 +101,7 @@ def shifted(plan: Plan, steps: int) -> Plan:
 
 
 def repeated(plan: Plan, times: int | None) -> Plan:
-    def length(run: Run) -> int | None:
+    def length(run: RunFacts) -> int | None:
         own = plan.length(run)
         return None if own is None or times is None else own * times
 
@@ -124,7 +124,7 @@ def repeated(plan: Plan, times: int | None) -> Plan:
 
 
 def stepped(plan: Plan, every: Length) -> Plan:
-    def length(run: Run) -> int | None:
+    def length(run: RunFacts) -> int | None:
         own, stair = plan.length(run), run.measure_positive(every, "every")
         return None if own is None else -(-own // stair) * stair
 
@@ -136,7 +136,7 @@ def stepped(plan: Plan, every: Length) -> Plan:
 
 
 def cut(plan: Plan, total: Length) -> Plan:
-    def length(run: Run) -> int:
+    def length(run: RunFacts) -> int:
         return run.measure_positive(total, "total")
 
     def lay(place: Place) -> Curve:

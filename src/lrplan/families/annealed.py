@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from lrplan.core import plans
 from lrplan.core.arguments import Level, Period, Positive, Rate, Shape
 from lrplan.core.durations import Length
-from lrplan.core.plans import WHOLE_RUN, Plan, below, chain, hold, ramp
+from lrplan.core.engine import layout
+from lrplan.core.engine.layout import WHOLE_RUN, Plan, below, chain, hold, ramp
 from lrplan.core.schedule import builder
 
 
 def _decay(peak: float, end: Level, shape: Shape, over: Length | None = None) -> Plan:
     floor = below(peak, end, "end")
-    plans.ramp_curve(peak, floor, 0, shape, "decay")  # refuse a geometric fall to 0 before binding
+    layout.ramp_curve(peak, floor, 0, shape, "decay")  # refuse a geometric fall to 0 before binding
     return ramp(peak, floor, over, shape, "decay")
 
 
@@ -30,7 +30,7 @@ def cosine(
     >>> round(cosine(0.1, total=100)(50), 12)
     0.05
     """
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, _decay(peak, end, "cosine")], total, "cosine")
 
 
@@ -49,7 +49,7 @@ def linear(
     >>> linear(1, warmup=2, total=6).values().tolist()
     [0.5, 1.0, 1.0, 0.75, 0.5, 0.25]
     """
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, _decay(peak, end, "linear")], total, "linear")
 
 
@@ -69,7 +69,7 @@ def polynomial(
     >>> polynomial(1, power=2, total=4)(2)
     0.25
     """
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, _decay(peak, end, power)], total, "polynomial")
 
 
@@ -90,7 +90,7 @@ def wsd(
     >>> wsd(1, warmup=2, decay=2, total=6).values().tolist()
     [0.5, 1.0, 1.0, 1.0, 1.0, 0.5]
     """
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, hold(peak, name="stable"), _decay(peak, end, shape, decay)], total, "wsd")
 
 

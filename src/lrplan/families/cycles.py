@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from lrplan.core import plans
 from lrplan.core.arguments import Level, Period, Positive, Rate, Shape, Shrink
-from lrplan.core.curve import Curve
 from lrplan.core.durations import Length
+from lrplan.core.engine import layout
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.layout import WHOLE_RUN, Place, Plan, below, chain
+from lrplan.core.engine.pieces import Restarts, Triangles
 from lrplan.core.errors import ScheduleError
-from lrplan.core.pieces import Restarts, Triangles
-from lrplan.core.plans import WHOLE_RUN, Place, Plan, below, chain
 from lrplan.core.schedule import builder
 
 
@@ -38,7 +38,7 @@ def restarts(
         steps = place.run.measure_positive(period, "period")
         return Curve.of(Restarts(peak, floor, steps, growth, decay), "restarts")
 
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, Plan("restarts", lay, peak=peak)], total, "restarts")
 
 

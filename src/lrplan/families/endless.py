@@ -6,13 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
-from lrplan.core import plans
 from lrplan.core.arguments import Count, Level, Milestones, Period, Positive, Rate, Shape, Timescale
-from lrplan.core.curve import Curve
 from lrplan.core.durations import MAX_STEPS, Length
+from lrplan.core.engine import layout
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.layout import WHOLE_RUN, Place, Plan, chain, hold
+from lrplan.core.engine.pieces import Drops, Exponential, Flat, Piece, PowerLaw, Segment
 from lrplan.core.errors import ScheduleError
-from lrplan.core.pieces import Drops, Exponential, Flat, Piece, PowerLaw, Segment
-from lrplan.core.plans import WHOLE_RUN, Place, Plan, chain, hold
 from lrplan.core.schedule import builder
 
 _MOST_GROWTH = math.log(1e30)
@@ -46,7 +46,7 @@ def constant(
     >>> constant(1, warmup=2).values(4).tolist()
     [0.5, 1.0, 1.0, 1.0]
     """
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, hold(peak)], total, "constant")
 
 
@@ -72,7 +72,7 @@ def step_decay(
         drops = _geometric(Drops(peak, gamma, steps), peak, math.log(gamma) / steps)
         return drops.after(place.elapsed)
 
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, _decay(lay, peak if gamma <= 1 else None)], total, "step_decay")
 
 
@@ -103,7 +103,7 @@ def multistep(
             segments.append(Segment(step, Flat(peak * gamma**drops), step))
         return Curve(segments, [(s.start, "hold") for s in segments], None).after(place.elapsed)
 
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, _decay(lay, peak if gamma <= 1 else None)], total, "multistep")
 
 
@@ -132,7 +132,7 @@ def exponential(
         slope = change / place.run.measure_positive(every, "every")
         return _geometric(Exponential(peak, slope), peak, slope)
 
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, _decay(lay, peak if change <= 0 else None)], total, "exponential")
 
 
@@ -158,7 +158,7 @@ def inverse_time(
         scale = place.run.measure_positive(timescale, "timescale") if has_unit else float(timescale)
         return Curve.of(PowerLaw(peak, scale, power), "decay")
 
-    rise = plans.rise(peak, warmup, warmup_from, warmup_shape)
+    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
     return chain([rise, _decay(lay, peak)], total, "inverse_time")
 
 
@@ -168,7 +168,7 @@ def _inverse_sqrt(peak: float, warmup: Length, start: Level | None, shape: Shape
         ahead = start is None and place.elapsed > 0
         return Curve.of(PowerLaw(peak, max(place.elapsed, 1), 0.5), "decay", -ahead)
 
-    return [plans.rise(peak, warmup, start, shape), _decay(lay, peak)]
+    return [layout.rise(peak, warmup, start, shape), _decay(lay, peak)]
 
 
 @builder

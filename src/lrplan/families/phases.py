@@ -5,13 +5,13 @@ from __future__ import annotations
 from operator import lt
 from typing import Any
 
-from lrplan.core import plans
 from lrplan.core.arguments import Lengths, Level, Period, Rates, Shape
-from lrplan.core.curve import Curve
-from lrplan.core.durations import Length, Run
+from lrplan.core.durations import Length, RunFacts
+from lrplan.core.engine import layout
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.layout import WHOLE_RUN, Place, Plan
+from lrplan.core.engine.pieces import Flat, Points
 from lrplan.core.errors import ScheduleError
-from lrplan.core.pieces import Flat, Points
-from lrplan.core.plans import WHOLE_RUN, Place, Plan
 from lrplan.core.schedule import Part, builder, plan_of
 
 _LISTED_POINTS = 1000  # up to this many, each line is a phase of its own
@@ -28,7 +28,7 @@ def chain(*parts: Part, total: Period = WHOLE_RUN) -> Plan:
     """
     if not parts:
         raise ScheduleError("chain needs at least one phase.")
-    return plans.chain([plan_of(part) for part in parts], total)
+    return layout.chain([plan_of(part) for part in parts], total)
 
 
 @builder
@@ -46,7 +46,7 @@ def ramp(
     """
     if to is None:
         raise ScheduleError("ramp needs to=, the rate that it moves to.")
-    return plans.ramp(start, to, over, shape, "ramp")
+    return layout.ramp(start, to, over, shape, "ramp")
 
 
 @builder
@@ -56,7 +56,7 @@ def hold(value: Level | None = None, *, over: Length | None = None) -> Plan:
     >>> chain(hold(1, over=2), hold("50%", over=1)).values().tolist()
     [1.0, 1.0, 0.5]
     """
-    return plans.hold(value, over)
+    return layout.hold(value, over)
 
 
 @builder
@@ -69,12 +69,12 @@ def warmup(
     [0.5, 1.0, 1.0, 0.5]
     """
     main = plan_of(then)
-    spaced = plans.chain([plans.rise(0.0, over, None, "linear"), main])
+    spaced = layout.chain([layout.rise(0.0, over, None, "linear"), main])
 
     def lay(place: Place) -> Curve:
         steps = place.run.measure(over, "warmup")
         rest = spaced.lay(place).after(steps)
-        return Curve.joined([plans.rise_curve(rest.rate(0), steps, start, shape), rest])
+        return Curve.joined([layout.rise_curve(rest.rate(0), steps, start, shape), rest])
 
     return Plan(main.name, lay, spaced.length, main.peak)
 
@@ -109,7 +109,7 @@ def interpolate(steps: Lengths, values: Rates) -> Plan:
             lines.marks = [(step - at[0], "line") for step in at[:-1]]
         return Curve.joined([wait, lines])
 
-    def length(run: Run) -> int:
+    def length(run: RunFacts) -> int:
         return run.measure(points[-1], "steps")
 
     return Plan("interpolate", lay, length, max(rates))

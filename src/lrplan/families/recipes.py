@@ -9,8 +9,8 @@ from typing import Any, ParamSpec
 from lrplan.core import arguments
 from lrplan.core.arguments import Count, Period
 from lrplan.core.calls import BUILDERS, SIGNATURES, Signature
+from lrplan.core.engine.layout import WHOLE_RUN
 from lrplan.core.errors import unknown
-from lrplan.core.plans import WHOLE_RUN
 from lrplan.core.schedule import Schedule
 from lrplan.families.annealed import cosine
 from lrplan.families.endless import multistep

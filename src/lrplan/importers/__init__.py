@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
 from lrplan.importers import deepspeed, document, keras, megatron, timm, transformers
@@ -56,10 +56,12 @@ def read(path: str | os.PathLike[str], **facts: Any) -> tuple[Schedule, list[str
     try:
         return _read(path, facts)
     except Missing as error:
-        if set(error.facts) <= set(Run._fields):
+        if set(error.facts) <= set(RunFacts._fields):
             raise
         given = [
-            FLAGS[name].replace(" N", f" {facts[name]}") for name in Run._fields if facts.get(name)
+            FLAGS[name].replace(" N", f" {facts[name]}")
+            for name in RunFacts._fields
+            if facts.get(name)
         ]
         flags = " ".join([*given, *(FLAGS[fact] for fact in error.facts)])
         raise ScheduleError(

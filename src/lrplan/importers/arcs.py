@@ -10,10 +10,10 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from lrplan.core.engine.maths import SCALAR
+from lrplan.core.engine.shapes import PROFILES
 from lrplan.core.errors import ScheduleError
-from lrplan.core.maths import SCALAR
 from lrplan.core.schedule import Schedule
-from lrplan.core.shapes import PROFILES
 from lrplan.families.annealed import cosine, linear, one_cycle, polynomial, wsd
 from lrplan.families.endless import constant, inverse_time
 from lrplan.families.phases import chain, hold, interpolate, ramp

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from lrplan.core import arguments
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import MissingFact, ScheduleError, quoted, unknown
 
 T = TypeVar("T")
 
 FLAGS = {
-    **{name: f"--{name.replace('_', '-')} N" for name in Run._fields},
+    **{name: f"--{name.replace('_', '-')} N" for name in RunFacts._fields},
     "world_size": "--world-size N",
     "learning_rate": "--learning-rate RATE",
     "warmup_steps": "--warmup-steps N",
@@ -44,8 +44,8 @@ class Facts:
         self.notes: list[str] = []
 
     @property
-    def run(self) -> Run:
-        return Run._make(map(self.given.get, Run._fields))
+    def run(self) -> RunFacts:
+        return RunFacts._make(map(self.given.get, RunFacts._fields))
 
     def get(self, name: str) -> Any:
         self.used.add(name)
@@ -77,7 +77,7 @@ class Facts:
         self.notes.append(text)
 
     def note_unused(self) -> None:
-        for name in sorted(self.given.keys() - self.used - set(Run._fields)):
+        for name in sorted(self.given.keys() - self.used - set(RunFacts._fields)):
             self.note(f"{name} was given, but this file has no use for it.")
 
 

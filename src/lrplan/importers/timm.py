@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import count, islice, takewhile
 from typing import NamedTuple
 
+from lrplan.core.engine.maths import SCALAR
+from lrplan.core.engine.shapes import PROFILES
 from lrplan.core.errors import ScheduleError
-from lrplan.core.maths import SCALAR
 from lrplan.core.schedule import Schedule
-from lrplan.core.shapes import PROFILES
 from lrplan.families.endless import constant, multistep, step_decay
 from lrplan.families.phases import ramp
 from lrplan.importers import arcs

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrplan.core import arguments
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import MissingFact, ScheduleError
 from lrplan.core.schedule import Part, Schedule, as_schedule
 from lrplan.families.annealed import cosine, one_cycle, wsd
@@ -126,7 +126,7 @@ def _named(
 def _bound(named: Mapping[str, Schedule], task: Task, steps: int | None) -> dict[str, Schedule]:
     """All to one length, since a longer run would win for that reason alone."""
 
-    def bind(schedule: Schedule, run: Run) -> Schedule:
+    def bind(schedule: Schedule, run: RunFacts) -> Schedule:
         return schedule.bind(**run._replace(**schedule.run.known()).known())
 
     own = {name: bind(schedule, task.run._replace(steps=None)) for name, schedule in named.items()}

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from lrplan import plot
 from lrplan.core import arguments
 from lrplan.core.calls import write_number
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.phases import ramp
+from lrplan.report import figures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -60,17 +60,17 @@ class RangeTest:
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """Loss against rate, as a Matplotlib figure. It is saved if `path` is given."""
-        figure, (axes,) = plot.panels()
+        figure, (axes,) = figures.panels()
         bottom, top = self.loss_limits()
         for losses, colour, label in (
             (self.losses, "0.75", "each step"),
-            (self.smoothed, plot.COLOURS[0], "smoothed"),
+            (self.smoothed, figures.COLOURS[0], "smoothed"),
         ):
             shown = np.fmin(losses, 2 * top - bottom)
             axes.semilogx(self.rates, shown, color=colour, label=label)
         for rate, colour, label in (
-            (self.suggestion, plot.COLOURS[2], "suggested peak"),
-            (self.diverged_at, plot.COLOURS[3], "diverges"),
+            (self.suggestion, figures.COLOURS[2], "suggested peak"),
+            (self.diverged_at, figures.COLOURS[3], "diverges"),
         ):
             if rate is not None:
                 axes.axvline(rate, color=colour, linestyle="--", label=f"{label}: {_short(rate)}")
@@ -79,7 +79,7 @@ class RangeTest:
             axes.set_title(f"No suggestion: the loss {self.verdict}")
         axes.legend(loc="lower left")
         if path is not None:
-            plot.save(figure, path)
+            figures.save(figure, path)
         return figure
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted, unknown
 from lrplan.core.schedule import Schedule
 
@@ -58,8 +58,8 @@ class Task(NamedTuple):
     samples_per_step: int | None = None
 
     @property
-    def run(self) -> Run:
-        return Run(self.steps, self.steps_per_epoch, None, self.samples_per_step)
+    def run(self) -> RunFacts:
+        return RunFacts(self.steps, self.steps_per_epoch, None, self.samples_per_step)
 
 
 TaskLike = Task | str | Callable[[Schedule, int], Any]

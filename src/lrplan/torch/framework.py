@@ -8,8 +8,8 @@ from typing import Any
 
 from torch.optim import Optimizer
 
-from lrplan.core.durations import Run
-from lrplan.core.resume import completed
+from lrplan.control.resume import completed
+from lrplan.core.durations import RunFacts
 from lrplan.core.schedule import Part, as_schedule
 from lrplan.torch.scheduler import Scheduler
 
@@ -17,7 +17,7 @@ from lrplan.torch.scheduler import Scheduler
 def scheduler_for(
     optimizer: Optimizer,
     schedule: Part | Sequence[Part],
-    find_run: Callable[[], Run],
+    find_run: Callable[[], RunFacts],
     options: Mapping[str, Any],
 ) -> Scheduler:
     """`find_run` may have to open the data, so it is called only if a schedule lacks a fact."""

@@ -12,11 +12,11 @@ from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from lrplan.control.plateau import Plateau
+from lrplan.control.resume import check_on_change
 from lrplan.core import arguments
+from lrplan.core.engine.pieces import LAST_STEP
 from lrplan.core.errors import ScheduleError, quoted
-from lrplan.core.pieces import LAST_STEP
-from lrplan.core.plateau import Plateau
-from lrplan.core.resume import check_on_change
 from lrplan.core.schedule import Part, Schedule
 from lrplan.torch import state as states
 from lrplan.torch.groups import unwrapped

@@ -10,9 +10,9 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from lrplan.control.resume import reconcile
 from lrplan.core.calls import check_format
 from lrplan.core.errors import ScheduleError, quoted
-from lrplan.core.resume import reconcile
 from lrplan.core.schedule import Schedule
 from lrplan.spec.data import from_dict
 

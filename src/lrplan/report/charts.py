@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
+from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from lrplan.cli import output
 from lrplan.core.schedule import Schedule
+from lrplan.report.text import number
 
 _ROWS = 12
 _COLOURS = ("blue", "yellow", "green", "magenta", "cyan", "red")
@@ -17,21 +19,31 @@ _MARKERS = "*o+x#@%&="
 _DOTS = ((1, 8), (2, 16), (4, 32), (64, 128))  # a Braille cell's bits, by row and column
 
 
-def _uses_braille(count: int) -> bool:
+def _uses_braille(screen: Console, count: int) -> bool:
     """Braille is finer, but tells curves apart only by colour."""
-    screen = output.console()
     coloured = screen.color_system is not None and not screen.no_color
     return not screen.options.ascii_only and (count == 1 or (coloured and count <= len(_COLOURS)))
 
 
-def key(index: int, count: int) -> Text:
+def key(screen: Console, index: int, count: int) -> Text:
     """What curve `index` looks like in the chart."""
-    mark = "⠒⠒" if _uses_braille(count) else _MARKERS[index % len(_MARKERS)] * 2
+    mark = "⠒⠒" if _uses_braille(screen, count) else _MARKERS[index % len(_MARKERS)] * 2
     return Text(mark, _COLOURS[index % len(_COLOURS)])
 
 
-def draw(schedules: Sequence[Schedule], stop: int) -> None:
-    screen, braille = output.console(), _uses_braille(len(schedules))
+@dataclass(frozen=True)
+class RateChart:
+    """Schedules up to step `stop`, for Rich to print."""
+
+    schedules: Sequence[Schedule]
+    stop: int
+
+    def __rich_console__(self, screen: Console, options: ConsoleOptions) -> Iterator[Text]:
+        return _lines(screen, self.schedules, self.stop)
+
+
+def _lines(screen: Console, schedules: Sequence[Schedule], stop: int) -> Iterator[Text]:
+    braille = _uses_braille(screen, len(schedules))
     columns = max(min(screen.width, 110) - 12, 20)
     across, down = (2, 4) if braille else (1, 1)
     width, height = columns * across - 1, _ROWS * down - 1
@@ -51,7 +63,7 @@ def draw(schedules: Sequence[Schedule], stop: int) -> None:
                 cells[y // down, x // across] = (dots | _DOTS[y % down][x % across], index)
 
     wall, corner, floor = "|+-" if screen.options.ascii_only else "│└─"
-    labels = {0: output.number(top, 3), _ROWS - 1: "0"}
+    labels = {0: number(top, 3), _ROWS - 1: "0"}
     for row in range(_ROWS):
         line = Text(f"{labels.get(row, ''):>9} {wall}")
         for column in range(columns):
@@ -59,14 +71,14 @@ def draw(schedules: Sequence[Schedule], stop: int) -> None:
             mark = chr(0x2800 + dots) if braille else _MARKERS[index % len(_MARKERS)]
             line.append(*((mark, _COLOURS[index % len(_COLOURS)]) if dots else (" ",)))
         line.rstrip()
-        screen.print(line, soft_wrap=True)
-    screen.print(f"{'':>9} {corner}{floor * columns}", soft_wrap=True)
-    screen.print(f"{'':>11}0{f'step {stop:,}':>{columns - 1}}", soft_wrap=True)
+        yield line
+    yield Text(f"{'':>9} {corner}{floor * columns}")
+    yield Text(f"{'':>11}0{f'step {stop:,}':>{columns - 1}}")
 
 
-def sparklines(curves: Sequence[Sequence[float]]) -> list[str]:
+def sparklines(screen: Console, curves: Sequence[Sequence[float]]) -> list[str]:
     """Each curve as one line of bars, all on one scale."""
-    bars = "_.:-=+*#" if output.console().options.ascii_only else "▁▂▃▄▅▆▇█"
+    bars = "_.:-=+*#" if screen.options.ascii_only else "▁▂▃▄▅▆▇█"
     finite = [value for curve in curves for value in curve if math.isfinite(value)]
     low, high = min(finite, default=0.0), max(finite, default=0.0)
 

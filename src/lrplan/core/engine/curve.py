@@ -8,8 +8,8 @@ from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
-from lrplan.core.maths import SCALAR, Formula, Maths
-from lrplan.core.pieces import LAST_STEP, Flat, Piece, Segment
+from lrplan.core.engine.maths import SCALAR, Formula, Maths
+from lrplan.core.engine.pieces import LAST_STEP, Flat, Piece, Segment
 
 Mark = tuple[int, str]
 """The step at which a phase starts, and its name."""

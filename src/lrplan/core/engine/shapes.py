@@ -12,8 +12,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from lrplan.core.engine.maths import SCALAR, Formula, Maths
 from lrplan.core.errors import ScheduleError, quoted, unknown
-from lrplan.core.maths import SCALAR, Formula, Maths
 
 OwnShape = Callable[[Any, Any, Maths], Any]
 ShapeLike = str | float | OwnShape

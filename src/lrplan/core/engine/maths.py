@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lrplan.core.pieces import Segment
+    from lrplan.core.engine.pieces import Segment
 
 Formula = Callable[[Any], Any]
 """Steps in, rates out: a number or an array of whichever library `Maths` wraps."""

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lrplan.core.arguments import Level
-from lrplan.core.curve import Curve
-from lrplan.core.durations import MAX_STEPS, Length, Run, is_share, share_of
+from lrplan.core.durations import MAX_STEPS, Length, RunFacts, is_share, share_of
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.pieces import Flat, Ramp
+from lrplan.core.engine.shapes import ShapeLike
 from lrplan.core.errors import Incomplete, MissingFact, ScheduleError
-from lrplan.core.pieces import Flat, Ramp
-from lrplan.core.shapes import ShapeLike
 
 WHOLE_RUN = "100%"
 
@@ -18,7 +18,7 @@ WHOLE_RUN = "100%"
 class Place(NamedTuple):
     """Where a plan is laid out."""
 
-    run: Run
+    run: RunFacts
     room: int | None = None  # the steps that a plan of open length should fill
     elapsed: int = 0  # the steps before it in its chain
     before: float | None = None  # the rate that the phase before it reached
@@ -41,7 +41,7 @@ class Place(NamedTuple):
 class Plan(NamedTuple):
     name: str
     lay: Callable[[Place], Curve]
-    length: Callable[[Run], int | None] = lambda _: None  # None: it takes the room it is given
+    length: Callable[[RunFacts], int | None] = lambda _: None  # None: it takes the room it is given
     peak: float | None = None  # None: known only once laid out
 
     def settled(self, curve: Curve) -> Plan:
@@ -76,7 +76,7 @@ def ramp_curve(
     return Curve.of(piece, name, -ahead).until(length)
 
 
-def _measure(over: Length | None, name: str) -> Callable[[Run], int | None]:
+def _measure(over: Length | None, name: str) -> Callable[[RunFacts], int | None]:
     return lambda run: None if over is None else run.measure(over, name)
 
 
@@ -153,14 +153,14 @@ def chain(parts: Sequence[Plan], total: Length = WHOLE_RUN, name: str = "chain")
     peaks = [part.peak for part in parts]
     highest = _highest(*peaks)
 
-    def framed(run: Run, stretched_to: int | None = None) -> tuple[Run, int | None]:
+    def framed(run: RunFacts, stretched_to: int | None = None) -> tuple[RunFacts, int | None]:
         """The run that the parts' shares refer to, and the chain's own length if it has one."""
         if total == WHOLE_RUN:
             return run, stretched_to
         steps = stretched_to or run.measure_positive(total, "total")
         return (run if is_share(total) else run._replace(steps=steps)), steps
 
-    def length(run: Run) -> int | None:
+    def length(run: RunFacts) -> int | None:
         run, own = framed(run)
         if own is not None:
             return own

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from lrplan.core import shapes
-from lrplan.core.backends.arrays import ArrayMaths
+from lrplan.core.engine import shapes
+from lrplan.core.engine.backends.arrays import ArrayMaths
+from lrplan.core.engine.maths import FUNCTIONS, SCALAR, Formula
+from lrplan.core.engine.pieces import Flat, Ramp, Segment
 from lrplan.core.errors import ScheduleError
-from lrplan.core.maths import FUNCTIONS, SCALAR, Formula
-from lrplan.core.pieces import Flat, Ramp, Segment
 
 _FEW = 8  # with more segments than this, ramps are looked up instead of each being tried
 

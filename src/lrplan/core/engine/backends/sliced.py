@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from lrplan.core.arguments import bad_step
-from lrplan.core.backends.arrays import ArrayMaths
-from lrplan.core.backends.progression import Progression
-from lrplan.core.curve import Curve
-from lrplan.core.maths import Formula
-from lrplan.core.pieces import Segment
+from lrplan.core.engine.backends.arrays import ArrayMaths
+from lrplan.core.engine.backends.progression import Progression
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.maths import Formula
+from lrplan.core.engine.pieces import Segment
 
 _BLOCK = 32_768  # steps at a time, so that a formula's temporaries stay in cache
 _MANY = 8  # segments in a block, above which they are too short for a progression to pay

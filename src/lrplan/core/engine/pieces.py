@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from lrplan.core import shapes
+from lrplan.core.engine import shapes
+from lrplan.core.engine.maths import SCALAR, Formula, Maths
 from lrplan.core.errors import ScheduleError, quoted
-from lrplan.core.maths import SCALAR, Formula, Maths
 
 LAST_STEP = 2**63 - 1
 MAX_CYCLES = 100_000

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from lrplan.core.compare import difference
-from lrplan.core.durations import Run
+from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, shorten, unknown
 from lrplan.core.schedule import Part, Schedule, as_schedule
 
 WAYS_OUT = ("error", "extend", "new", "saved")
 
 
-def completed(schedule: Part, run: Run) -> Schedule:
+def completed(schedule: Part, run: RunFacts) -> Schedule:
     """Bind a framework's facts where the schedule lacks them. What the user bound is kept."""
     schedule = as_schedule(schedule)
     if schedule.is_complete:

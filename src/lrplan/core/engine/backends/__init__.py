@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from lrplan.core.arguments import bad_step
-from lrplan.core.backends.traced import JaxMaths, TorchMaths
-from lrplan.core.curve import Curve
-from lrplan.core.maths import Formula
+from lrplan.core.engine.backends.traced import JaxMaths, TorchMaths
+from lrplan.core.engine.curve import Curve
+from lrplan.core.engine.maths import Formula
 
 
 def evaluate(curve: Curve, on_numpy: Callable[[], Formula], steps: Any) -> Any:

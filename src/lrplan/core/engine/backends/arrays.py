@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from lrplan.core.maths import Formula, Maths
-from lrplan.core.pieces import LAST_STEP
+from lrplan.core.engine.maths import Formula, Maths
+from lrplan.core.engine.pieces import LAST_STEP
 
 
 class ArrayMaths(Maths):

@@ -1,0 +1,1 @@
+"""What changes as a run goes on, free of any framework: the clock, resume rules, the plateau."""

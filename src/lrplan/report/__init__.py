@@ -1,0 +1,1 @@
+"""How results are shown: as text, tables, terminal charts and figures."""
