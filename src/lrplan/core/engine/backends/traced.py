@@ -1,4 +1,4 @@
-"""JAX tracers, and torch tensors that are compiled or on a device."""
+"""JAX tracers, TensorFlow tensors, and torch tensors that are compiled or on a device."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from lrplan.core.engine import shapes
 from lrplan.core.engine.backends.arrays import ArrayMaths
+from lrplan.core.engine.curve import Curve
 from lrplan.core.engine.maths import FUNCTIONS, SCALAR, Formula
 from lrplan.core.engine.pieces import Flat, Ramp, Segment
 from lrplan.core.errors import ScheduleError
@@ -81,7 +82,20 @@ class JaxMaths(TracedMaths):
         self.limit = 2 ** (8 * jax.dtypes.canonicalize_dtype(int).itemsize - 1) - 1
 
 
-class TorchMaths(TracedMaths):
+class FloatMaths(TracedMaths):
+    """For libraries that do not mix types as NumPy does: every number is a tensor of one type."""
+
+    def __init__(self, library: Any) -> None:
+        super().__init__(library)
+        for name in FUNCTIONS:
+            function = getattr(library, name)
+            setattr(self, name, lambda x, f=function: f(self.place(x)))
+
+    def powers(self, base: float) -> Formula:
+        return lambda n: base ** self.place(n)
+
+
+class TorchMaths(FloatMaths):
     """Steps are floats here, because torch would turn an integer times a number into float32."""
 
     def __init__(self, device: Any) -> None:
@@ -90,18 +104,69 @@ class TorchMaths(TracedMaths):
         super().__init__(torch)
         self.device = device
         self.dtype = torch.float32 if device.type == "mps" else torch.float64
-        for name in FUNCTIONS:
-            function = getattr(torch, name)
-            setattr(self, name, lambda x, f=function: f(self._tensor(x)))
-
-    def _tensor(self, value: Any) -> Any:
-        return self.library.as_tensor(value, dtype=self.dtype, device=self.device)
 
     def place(self, array: Any) -> Any:
-        return self._tensor(array)
+        return self.library.as_tensor(array, dtype=self.dtype, device=self.device)
 
     def flat(self, value: float) -> Formula:
         return lambda t: self.library.full_like(t, value)
 
+
+class TensorFlowMaths(FloatMaths):
+    """Works in float64, steps too, because TensorFlow will not multiply an integer by a float."""
+
+    def __init__(self) -> None:
+        import tensorflow
+
+        super().__init__(tensorflow.math)
+        self.tf = tensorflow
+
+    def rates(self, curve: Curve, steps: Any) -> Any:
+        """The curve at `steps`, as float32, or as float64 for steps that are."""
+
+        @self.tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+        def evaluate(t: Any) -> Any:
+            return curve.formula(self)(self.maximum(t, 0.0))
+
+        rates = evaluate(self.tf.cast(steps, "float64"))
+        return rates if steps.dtype == "float64" else self.tf.cast(rates, "float32")
+
+    def place(self, array: Any) -> Any:
+        return self.tf.convert_to_tensor(array, dtype="float64")
+
+    def where(self, condition: Any, a: Any, b: Any) -> Any:
+        return self.tf.where(condition, self.place(a), self.place(b))
+
+    def minimum(self, a: Any, b: Any) -> Any:
+        return self.tf.minimum(self.place(a), self.place(b))
+
+    def maximum(self, a: Any, b: Any) -> Any:
+        return self.tf.maximum(self.place(a), self.place(b))
+
+    def flat(self, value: float) -> Formula:
+        return lambda t: self.tf.zeros_like(t) + value
+
+    def column(self, values: Sequence[float], *, whole: bool = False) -> Any:
+        return _Gathered(super().column(values), self.tf.gather)
+
+    def locate(self, starts: Sequence[int]) -> Formula:
+        tf, table = self.tf, super().column(starts)
+
+        def count(t: Any) -> Any:
+            found = tf.searchsorted(table, tf.reshape(t, [-1]), side="right")
+            return tf.reshape(found, tf.shape(t))
+
+        return count
+
     def powers(self, base: float) -> Formula:
-        return lambda n: base ** self._tensor(n)
+        return lambda n: self.place(base) ** self.tf.cast(n, "float64")
+
+
+class _Gathered:
+    """A column that an array of rows can index, which TensorFlow's own tensors do not allow."""
+
+    def __init__(self, values: Any, gather: Callable[[Any, Any], Any]) -> None:
+        self.values, self.gather = values, gather
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.gather(self.values, rows)
