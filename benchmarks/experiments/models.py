@@ -1,12 +1,13 @@
 """Small models and the optimizers that train them."""
 
-from functools import partial
+import copy
+from functools import cache, partial
 from itertools import pairwise
 
 import torch
 from torch import nn, optim
 
-from benchmarks.experiments.datasets import PIXELS, SIDE
+from benchmarks.experiments.datasets import PACKAGES, PIXELS, SIDE
 from benchmarks.tiny_transformer import ALPHABET
 
 OPTIMIZERS = {
@@ -15,6 +16,7 @@ OPTIMIZERS = {
     "Nesterov": partial(optim.SGD, momentum=0.9, nesterov=True, weight_decay=5e-4),
     "Adam": partial(optim.Adam, fused=True),
     "AdamW": partial(optim.AdamW, betas=(0.9, 0.95), weight_decay=0.1, fused=True),
+    "fine-tuning AdamW": partial(optim.AdamW, weight_decay=0.01, fused=True),
     "NAdam": optim.NAdam,
     "RMSprop": optim.RMSprop,
     "Adagrad": optim.Adagrad,
@@ -68,3 +70,38 @@ class CharacterLSTM(nn.Module):
 
     def forward(self, characters: torch.Tensor) -> torch.Tensor:
         return self.logits(self.recurrent(self.characters(characters))[0])
+
+
+class Factors(nn.Module):
+    """A matrix's entry, as the product of a vector for its row and one for its column."""
+
+    def __init__(self, rank: int) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(0.1 * torch.randn(200, rank))
+
+    def forward(self, cells: torch.Tensor) -> torch.Tensor:
+        return self.vectors[cells].prod(1).sum(1)
+
+
+@cache
+def _pretrained(name: str) -> nn.Module:
+    from transformers import AutoModel
+
+    model = AutoModel.from_pretrained(name, num_hidden_layers=2, add_pooling_layer=False)
+    model.embeddings.requires_grad_(False)
+    return model.train()
+
+
+class PretrainedClassifier(nn.Module):
+    """The first two layers of a pretrained encoder under a new head. Its embeddings are frozen."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        body = _pretrained(name)
+        self.body = copy.deepcopy(body, {id(body.embeddings): body.embeddings})
+        self.logits = nn.Linear(self.body.config.hidden_size, len(PACKAGES))
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        present = tokens != 0
+        states = self.body(tokens, attention_mask=present).last_hidden_state
+        return self.logits((states * present[..., None]).sum(1) / present.sum(1, keepdim=True))

@@ -16,6 +16,8 @@ from benchmarks.experiments.datasets import PIXELS, completion, fashion, reconst
 from benchmarks.experiments.models import (
     OPTIMIZERS,
     CharacterLSTM,
+    Factors,
+    PretrainedClassifier,
     RowReader,
     cnn,
     mlp,
@@ -57,6 +59,20 @@ PROBLEMS = {
     "RNN": Problem(partial(RowReader, nn.RNN, 48), fashion, 32, 600),
     "pre-norm Transformer": Problem(partial(Transformer, 32, 1), text, 8, 500),
     "half-trained MLP": Problem(partial(mlp, PIXELS, 96, 10), fashion, 128, 500, pretraining=20),
+    "regression MLP": Problem(partial(mlp, 10, 64, 64, 1), datasets.friedman, 32, 1000),
+    "digits MLP": Problem(partial(mlp, 64, 64, 10), datasets.digits, 32, 1000),
+    "matrix factors": Problem(partial(Factors, 8), datasets.ratings, 64, 1500),
+    "MLP, 500 images": Problem(
+        partial(mlp, PIXELS, 96, 10), partial(datasets.few_images, count=500), 32, 1200
+    ),
+    "MLP, 3,000 images": Problem(
+        partial(mlp, PIXELS, 96, 10), partial(datasets.few_images, count=3000), 64, 1500
+    ),
+    "diabetes MLP": Problem(partial(mlp, 10, 64, 64, 1), datasets.diabetes, 20, 800),
+    "trained MLP": Problem(partial(mlp, PIXELS, 64, 10), fashion, 32, 300, pretraining=300),
+    "pretrained BERT-Tiny": Problem(
+        partial(PretrainedClassifier, datasets.BERT_TINY), datasets.docstrings, 8, 400
+    ),
     # Reported:
     "BatchNorm CNN": Problem(partial(cnn, 8, 16, nn.BatchNorm2d), fashion, 32, 800),
     "residual MLP": Problem(partial(residual_mlp, 48, 2, nn.LayerNorm), fashion, 64, 800),
@@ -65,6 +81,16 @@ PROBLEMS = {
     "GRU": Problem(partial(RowReader, nn.GRU, 32), fashion, 32, 600),
     "character LSTM": Problem(partial(CharacterLSTM, 48), text, 8, 600),
     "post-norm Transformer": Problem(partial(Transformer, 32, 2, True), text, 8, 600),
+    "pretrained MiniLM": Problem(partial(PretrainedClassifier, datasets.MINILM), datasets.docstrings, 8, 200),
+    "CNN, 400 images": Problem(
+        partial(cnn, 8, 16), partial(datasets.few_images, count=400), 16, 1000
+    ),
+    "tanh MLP, 300 points": Problem(
+        partial(mlp, 10, 96, 1, between=tanh),
+        partial(datasets.friedman, count=300, noise=2.0),
+        30,
+        1500,
+    ),
 }
 DEVELOPMENT = [
     *[("MLP", name) for name in ("SGD", "momentum", "Adam", "Adagrad")],
