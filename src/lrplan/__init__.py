@@ -6,16 +6,71 @@
 (0.0003, 3e-05)
 """
 
-import sys
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from lrplan.control.plateau import Plateau
+from lrplan.core.engine.shapes import shape
+from lrplan.core.errors import ScheduleError
+from lrplan.core.schedule import Schedule, as_schedule
+from lrplan.families import recipes
+from lrplan.families.annealed import cosine, linear, one_cycle, polynomial, wsd
+from lrplan.families.cycles import cyclic, restarts
+from lrplan.families.endless import (
+    constant,
+    exponential,
+    inverse_sqrt,
+    inverse_time,
+    multistep,
+    noam,
+    step_decay,
+)
+from lrplan.families.phases import chain, hold, interpolate, ramp, warmup
+from lrplan.families.recipes import scale_lr
+from lrplan.spec.data import from_dict
+from lrplan.spec.text import parse
+
+__all__ = [
+    "Plateau",
+    "Schedule",
+    "ScheduleError",
+    "as_schedule",
+    "chain",
+    "constant",
+    "cosine",
+    "cyclic",
+    "exponential",
+    "from_dict",
+    "hold",
+    "interpolate",
+    "inverse_sqrt",
+    "inverse_time",
+    "linear",
+    "load",
+    "multistep",
+    "noam",
+    "one_cycle",
+    "parse",
+    "polynomial",
+    "ramp",
+    "recipes",
+    "restarts",
+    "scale_lr",
+    "shape",
+    "step_decay",
+    "warmup",
+    "wsd",
+]
 
 __version__ = "0.1.0"
 
+# These need third-party packages, so each loads when it is first used.
 _SUBMODULES = (
     "analysis", "forecast", "keras", "lab", "lightning", "logs", "optax", "optuna", "torch",
     "transformers",
 )  # fmt: skip
+_FUNCTIONS = {"load": "importers", "tune": "lab"}
 
-TYPE_CHECKING = False  # type checkers take this for True, and `typing` is slow to import
 if TYPE_CHECKING:
     from lrplan import analysis as analysis
     from lrplan import forecast as forecast
@@ -27,29 +82,15 @@ if TYPE_CHECKING:
     from lrplan import optuna as optuna
     from lrplan import torch as torch
     from lrplan import transformers as transformers
-    from lrplan.importers import load as load
-    from lrplan.public import *  # noqa: F403
+    from lrplan.importers import load
 else:
 
-    def _module(name):
-        __import__(f"lrplan.{name}")
-        return sys.modules[f"lrplan.{name}"]
-
     def __getattr__(name):
-        """Everything loads when it is first used."""
         if name in _SUBMODULES:
-            return _module(name)
-        names = [*_module("public").__all__, "load"]
-        if name == "tune":
-            return _module("lab").tune
-        if name == "__all__":
-            return names
-        if name not in names:
-            raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
-        globals()[name] = value = getattr(
-            _module("importers" if name == "load" else "public"), name
-        )
-        return value
+            return import_module(f"lrplan.{name}")
+        if name in _FUNCTIONS:
+            return getattr(import_module(f"lrplan.{_FUNCTIONS[name]}"), name)
+        raise AttributeError(f"module 'lrplan' has no attribute {name!r}")
 
     def __dir__():
-        return __getattr__("__all__")
+        return __all__

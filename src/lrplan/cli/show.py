@@ -17,9 +17,9 @@ from lrplan.analysis.theory import MAX_WORK, run_length
 from lrplan.cli import options, output
 from lrplan.cli.output import number
 from lrplan.core import arguments
-from lrplan.core.calling import MAX_VALUES
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, printable, shorten
+from lrplan.core.evaluation import MAX_VALUES
 from lrplan.core.schedule import Schedule
 from lrplan.report import charts, figures
 

@@ -1,4 +1,4 @@
-"""What each kind of argument may be. A parameter's annotation picks its check.
+"""What each kind of argument may be: a check, and the `Annotated` type that carries it.
 
 Every check returns the one normal form of its value, so equal schedules have equal arguments.
 """
@@ -9,35 +9,22 @@ import math
 from collections.abc import Callable, Iterable
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any, Literal, NamedTuple
 
-from lrplan.core.durations import MAX_STEPS, Length, read_amount, write_amount
-from lrplan.core.engine.shapes import ShapeLike, check_shape
+from lrplan.core import durations
+from lrplan.core.durations import MAX_STEPS, read_amount, write_amount
+from lrplan.core.engine.shapes import ShapeLike, ShapeName, check_shape
 from lrplan.core.errors import ScheduleError, quoted
 
 MAX_POINTS = 5_000_000
 MAX_NUMBER = 1e30
 
-Rate = float
-"""A number, 0 or more."""
-Level = float | str
-"""A rate, or a share of the peak such as "10%"."""
-Positive = float
-Shrink = float
-"""A factor above 0 and at most 1."""
-Period = Length
-"""A length above 0."""
-Timescale = Length
-"""A length above 0, which need not be whole steps."""
-Count = int | float | str
-"""A whole number above 0, such as 4096 or "4M"."""
-Average = Count
-"""A count that need not be whole: 7 batches in twos make 3.5 updates an epoch."""
-Offset = int
-Lengths = Iterable[Length]
-Milestones = Iterable[Length]
-Rates = Iterable[float]
-Shape = ShapeLike
+
+class Kind(NamedTuple):
+    """How an argument is checked, and what it stands for."""
+
+    check: Callable[[str, Any], Any]
+    role: Literal["rate", "length", "schedule", "other"] = "other"
 
 
 def _bad(name: str, value: object, wanted: str) -> ScheduleError:
@@ -76,7 +63,7 @@ def shrink(name: str, value: object) -> float:
     return number
 
 
-def level(name: str, value: object) -> Level:
+def level(name: str, value: object) -> durations.Level:
     if not isinstance(value, str):
         return rate(name, value)
     parsed = read_amount(value)
@@ -86,7 +73,7 @@ def level(name: str, value: object) -> Level:
 
 
 def length(name: str, value: Any) -> int | str:
-    wanted = 'whole steps, or text such as "1%", "5ep", "100k", "2B tok" or "1M samples"'
+    wanted = 'whole steps, or text such as "1%", "5ep", "100k", "2B tok", "1M samples" or "2h"'
     unit = ""
     if type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool)):
         amount: Any = int(value)
@@ -103,22 +90,21 @@ def length(name: str, value: Any) -> int | str:
     if unit and amount:
         return write_amount(amount, unit)
     if amount % 1:
-        hint = (
-            f'"{float(amount) * 100:.10g}%" for a share of the run'
-            if amount < 1
-            else "a whole number"
-        )
+        share = f'"{float(amount) * 100:.10g}%" for a share of the run'
+        hint = share if amount < 1 else "a whole number"
         raise ScheduleError(f"{name}={quoted(value)} is not a whole number of steps. Write {hint}.")
     return int(amount)
 
 
 def period(name: str, value: object) -> int | str:
-    if value == 0 or (isinstance(value, Real) and value < 0) or not (steps := length(name, value)):
+    negative = isinstance(value, Real) and value < 0
+    steps = 0 if negative else length(name, value)
+    if not steps:
         raise _bad(name, value, "above 0")
     return steps
 
 
-def timescale(name: str, value: object) -> Length:
+def timescale(name: str, value: object) -> durations.Length:
     if isinstance(value, float) and value > 1 and value % 1 > 0:
         return float(value)
     return period(name, value)
@@ -132,7 +118,9 @@ def count(name: str, value: object) -> int:
 
 
 def average(name: str, value: object) -> float:
-    return positive(name, value) if isinstance(value, float) and value % 1 else count(name, value)
+    if isinstance(value, float) and value % 1:
+        return positive(name, value)
+    return count(name, value)
 
 
 def whole(name: str, value: object) -> int:
@@ -195,26 +183,44 @@ def rates(name: str, values: object) -> tuple[float, ...]:
 
 
 def shape(name: str, value: object) -> ShapeLike:
-    return (
-        check_shape(name, value)
-        if isinstance(value, str) or callable(value)
-        else positive(name, value)
-    )
+    if isinstance(value, str) or callable(value):
+        return check_shape(name, value)
+    return positive(name, value)  # a power
 
 
-CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "Rate": rate,
-    "Level": level,
-    "Positive": positive,
-    "Shrink": shrink,
-    "Length": length,
-    "Period": period,
-    "Timescale": timescale,
-    "Count": count,
-    "Average": average,
-    "Offset": offset,
-    "Lengths": lengths,
-    "Milestones": milestones,
-    "Rates": rates,
-    "Shape": shape,
-}
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise _bad(name, value, "True or False")
+    return value
+
+
+Rate = Annotated[float, Kind(rate, "rate")]
+"""A learning rate: 0 or more."""
+Rates = Annotated[Iterable[float], Kind(rates, "rate")]
+Level = Annotated[durations.Level, Kind(level, "rate")]
+"""A rate, or a share of the peak such as "10%"."""
+
+Length = Annotated[durations.Length, Kind(length, "length")]
+"""Whole steps, or text with a unit: "1%", "5ep", "100k", "2B tok", "1M samples", "2h"."""
+Period = Annotated[durations.Length, Kind(period, "length")]
+"""A length above 0."""
+Timescale = Annotated[durations.Length, Kind(timescale, "length")]
+"""A length above 0, which need not be whole steps."""
+Lengths = Annotated[Iterable[durations.Length], Kind(lengths, "length")]
+Milestones = Annotated[Iterable[durations.Length], Kind(milestones, "length")]
+StepCount = Annotated[int | float | str, Kind(count, "length")]
+"""Whole steps, above 0 and with no unit."""
+Offset = Annotated[int, Kind(offset, "length")]
+"""Whole steps, of either sign."""
+
+Count = Annotated[int | float | str, Kind(count)]
+"""A whole number above 0, such as 4096 or "4M"."""
+Average = Annotated[int | float | str, Kind(average)]
+"""A count that need not be whole: 7 batches in twos make 3.5 updates an epoch."""
+NonNegative = Annotated[float, Kind(rate)]
+Positive = Annotated[float, Kind(positive)]
+Shrink = Annotated[float, Kind(shrink)]
+"""A factor above 0 and at most 1."""
+Flag = Annotated[bool, Kind(flag)]
+Shape = Annotated[ShapeName | ShapeLike, Kind(shape)]
+"""A shape's name, a power, or a function decorated with `@lrplan.shape`."""

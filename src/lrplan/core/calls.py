@@ -1,134 +1,162 @@
-"""A schedule remembers the call that made it. Its equality, text and dict all come from that."""
+"""Builders, the functions that make schedules, and the record that a schedule keeps of its call.
+
+A schedule's equality, text form and dict form all come from that record.
+"""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
-from importlib import import_module
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args, get_type_hints
 
-from lrplan.core.arguments import CHECKS
-from lrplan.core.durations import write_amount
+from lrplan.core.arguments import Kind
 from lrplan.core.errors import ScheduleError, quoted, unknown
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from lrplan.core.schedule import Schedule
+
 MAX_DEPTH = 50
 MAX_PARTS = 100_000
+MAX_CHANGES = 2000
 
-BUILDERS: dict[str, Callable[..., Any]] = {}
+BUILDERS: dict[str, Builder] = {}
 """Everything that a text or dict form may call, by name."""
-SIGNATURES: dict[str, Signature] = {}
-
-_REQUIRED = object()
+SIGNATURES = BUILDERS
 
 
-class Signature:
-    """A builder's parameters. Read without `inspect`, which is slow to import."""
+class Traits(NamedTuple):
+    """What the rest of the core needs to know of a builder."""
 
-    def __init__(self, name: str, function: Any) -> None:
-        code, kinds = function.__code__, function.__annotations__
-        count = code.co_argcount + code.co_kwonlyargcount
-        self.name = name
-        self.positional = code.co_varnames[: code.co_argcount]
-        self.variadic = code.co_varnames[count] if code.co_flags & 4 else None
-        self.is_method = self.positional[:1] == ("self",)
-        self.defaults = dict.fromkeys(code.co_varnames[:count], _REQUIRED)
-        self.defaults.update(
-            zip(reversed(self.positional), reversed(function.__defaults__ or ()), strict=False)
-        )
-        self.defaults.update(function.__kwdefaults__ or {})
-        self.kinds = {key: kind.removesuffix(" | None") for key, kind in kinds.items()}
+    keeps_run: bool = False
+    """The length that its operand was bound to is still the length of the run."""
+    keeps_timing: bool = False
+    """Its operand's phases stay where they were."""
+    keeps_past: bool = False
+    """It is a change of plan. Many in a row count as one level of nesting."""
+    is_operator: bool = False
+    """It is written with `*`, not by name."""
+    fixed_height: bool = False
+    """No argument says how high its rates are."""
+    named: tuple[str, ...] = ()
+    """The arguments that read best with their names in the text form."""
+
+
+class Builder:
+    """A function that makes a schedule, with its arguments checked by their `Annotated` types."""
+
+    def __init__(self, name: str, function: Callable[..., Schedule], traits: Traits) -> None:
+        self.name, self.function, self.traits = name, function, traits
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Schedule:
+        checked = self.check(args, kwargs)
+        named = dict(checked)
+        schedule = self.function(*named.pop("parts", ()), **named)
+        if not hasattr(schedule, "_call"):  # a recipe's schedule is the call that it made
+            schedule._record(Call(self, tuple(checked.items())))
+        return schedule
+
+    @cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        hints = get_type_hints(self.function, include_extras=True)
+        kinds = {name: _kind_in(hints.get(name)) for name in self.parameters}
+        return {
+            name: kind or Kind(lambda _, value: value, "schedule") for name, kind in kinds.items()
+        }
+
+    @cached_property
+    def positional(self) -> list[str]:
+        return [p.name for p in self.parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    @property
+    def is_method(self) -> bool:
+        return self.function.__code__.co_varnames[:1] == ("self",)
 
     def check(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The arguments by name, checked and in normal form, without those at their default."""
+        given = self._by_name(args, kwargs)
         checked: dict[str, Any] = {}
-        if self.variadic:
-            check = CHECKS[self.kinds[self.variadic]]
-            checked[self.variadic], args = tuple(check(self.variadic, arg) for arg in args), ()
-        if len(args) > len(self.positional):
-            named = ", ".join(f"{key}=" for key in self.defaults if key not in self.positional)
-            raise ScheduleError(
-                f"{self.name} has too many arguments without a name."
-                + (f" Name them: {named}." if named else "")
-            )
-        given = dict(zip(self.positional, args, strict=False))
-        for key, value in kwargs.items():
-            if key not in self.defaults:
-                raise unknown(f"{self.name} argument", key, self.defaults.keys() - {"self"})
-            if key in given:
-                raise ScheduleError(f"{self.name} was given {key} twice.")
-            given[key] = value
-        for key, default in self.defaults.items():
-            value = given.get(key, default)
-            if value is _REQUIRED:
-                raise ScheduleError(f"{self.name} needs {key}=.")
-            if value is not default:
-                value = CHECKS[self.kinds.get(key, "Part")](key, value)
-                if value != default:
-                    checked[key] = value
+        for name, parameter in self.parameters.items():
+            check, value = self.kinds[name].check, given.get(name, parameter.default)
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                checked[name] = tuple(check(name, part) for part in value)
+            elif value is parameter.empty:
+                raise ScheduleError(f"{self.name} needs {name}=.")
+            elif value is not parameter.default:
+                value = check(name, value)
+                if value != parameter.default:
+                    checked[name] = value
         return checked
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        names = [name for name in self.parameters if name != "parts"]
+        if "parts" in self.parameters:
+            given = {"parts": args}
+        elif len(args) <= len(self.positional):
+            given = dict(zip(self.positional, args, strict=False))
+        else:
+            keywords = ", ".join(f"{name}=" for name in names if name not in self.positional)
+            hint = f" Name them: {keywords}." if keywords else ""
+            raise ScheduleError(f"{self.name} has too many arguments without a name.{hint}")
+        for name in kwargs:
+            if name not in names:
+                raise unknown(f"{self.name} argument", name, set(names) - {"self"})
+            if name in given:
+                raise ScheduleError(f"{self.name} was given {name} twice.")
+        return {**given, **kwargs}
+
+
+def _kind_in(annotation: Any) -> Kind | None:
+    """The kind that a type such as `Level` or `Level | None` carries."""
+    for option in (annotation, *get_args(annotation)):
+        for note in getattr(option, "__metadata__", ()):
+            if isinstance(note, Kind):
+                return note
+    return None
 
 
 class Call(NamedTuple):
-    name: str
+    builder: Builder
     arguments: tuple[tuple[str, Any], ...]
+    earlier: tuple[Call, ...] = ()
+    """For a change of plan, the changes made to `self` before it. They have no `self`."""
 
-    def operands(self) -> Iterator[Any]:
+    @property
+    def name(self) -> str:
+        return self.builder.name
+
+    def operands(self) -> Iterator[Schedule]:
         """The schedules among the arguments."""
-        for key, value in self.arguments:
-            if key == "parts":
-                yield from value
-            elif hasattr(value, "_call"):
-                yield value
+        for name, value in self.arguments:
+            if self.builder.kinds[name].role == "schedule":
+                yield from value if name == "parts" else [value]
+
+    def after(self, change: Call) -> Call:
+        """This change of plan, made to the result of another, as one flat record."""
+        (owner, *own_arguments), (_, *arguments) = change.arguments, self.arguments
+        earlier = (*change.earlier, Call(change.builder, tuple(own_arguments)))
+        return Call(self.builder, (owner, *arguments), earlier)
 
     def argument_in_steps(self) -> str | None:
-        """The name of an argument, here or in an operand, that is a plain number of steps."""
-        signature = SIGNATURES[self.name]
-        for key, value in {**signature.defaults, **dict(self.arguments)}.items():
-            lengths = ("Length", "Period", "Timescale", "Lengths", "Milestones", "Offset")
-            if signature.kinds.get(key) in lengths or key == "steps":
-                items = value if isinstance(value, tuple) else (value,)
-                if any(isinstance(item, int | float) and item for item in items):
-                    return str(key)
-        inner: list[str | None] = [s._call.argument_in_steps() for s in self.operands()]
-        return next((name for name in inner if name), None)
+        from lrplan.core.anatomy import _argument_in_steps
 
-    def text(self, quote_units: bool) -> str:
-        values = dict(self.arguments)
-        if self.name == "scale":
-            return (
-                f"{_write(values['factor'], quote_units)} * {_operand(values['self'], quote_units)}"
-            )
-        if self.name == "multiply":
-            left = values["self"]._call.text(quote_units)
-            return f"{left} * {_operand(values['other'], quote_units)}"
-        signature = SIGNATURES[self.name]
-        owner = f"{_operand(values.pop('self'), quote_units)}." if signature.is_method else ""
-        words = [_write(part, quote_units) for part in values.pop("parts", ())]
-        for key in signature.positional[signature.is_method :]:
-            if key not in values or key == "then" or self.name == "clip":  # these read best named
-                break
-            words.append(_write(values.pop(key), quote_units or self.name == "shift"))
-        words += [f"{key}={_write(value, quote_units)}" for key, value in values.items()]
-        return f"{owner}{self.name}({', '.join(words)})"
+        return _argument_in_steps(self)
 
-    def data(self) -> dict[str, Any]:
-        if self.name not in BUILDERS:
-            raise ScheduleError(
-                "a plain function has no text or dict form. "
-                "Build it from lrplan's families or an @lrplan.shape, or use interpolate()."
-            )
-        data: dict[str, Any] = {"call": self.name}
-        for key, value in self.arguments:
-            if key == "parts":
-                value = [part._call.data() for part in value]
-            elif hasattr(value, "_call"):
-                value = value._call.data()
-            elif isinstance(value, tuple):
-                value = list(value)
-            elif callable(value):
-                value = value.__name__
-            data["schedule" if key == "self" else key] = value
-        return data
+
+def build(name: str, arguments: Mapping[str, Any]) -> Schedule:
+    """Call a builder with arguments as a record holds them: all by name."""
+    builder, named = BUILDERS[name], dict(arguments)
+    parts = named.pop("parts", ()) if "parts" in builder.parameters else ()
+    return builder(*parts, **named)
+
+
+def rebuild(name: str, arguments: Mapping[str, Any]) -> Schedule:
+    """Pickles made by lrplan 0.1.0 call this, by this name and in this module."""
+    return build(name, arguments)._as_first_released()
 
 
 def check_format(kind: str, data: object, supported: int) -> None:
@@ -142,36 +170,6 @@ def check_format(kind: str, data: object, supported: int) -> None:
             f"this {kind} has format {quoted(found)}, and this lrplan reads format {supported}. "
             + ("Upgrade lrplan." if newer else "Give it as lrplan wrote it.")
         )
-
-
-def rebuild(name: str, arguments: dict[str, Any]) -> Any:
-    """Make the call again."""
-    if name not in BUILDERS:
-        import_module("lrplan.families")  # in a new process, unpickling can come before any import
-    named = dict(arguments)
-    parts = named.pop("parts", ()) if SIGNATURES[name].variadic else ()
-    return BUILDERS[name](*parts, **named)
-
-
-def _operand(schedule: Any, quote_units: bool) -> str:
-    text: str = schedule._call.text(quote_units)
-    return f"({text})" if schedule._call.name in ("scale", "multiply") else text
-
-
-def _write(value: Any, quote_units: bool) -> str:
-    if hasattr(value, "_call"):
-        return str(value._call.text(quote_units))
-    if isinstance(value, str):
-        return value if value[0].isdigit() and not quote_units else f'"{value}"'
-    if isinstance(value, tuple):
-        if len(value) > 100 and str not in set(map(type, value)):
-            return repr(list(value))
-        return f"[{', '.join(_write(item, quote_units) for item in value)}]"
-    if isinstance(value, int):
-        return str(value) if quote_units else write_amount(value)
-    if isinstance(value, float):
-        return write_number(value)
-    return f'"{getattr(value, "__name__", type(value).__name__)}"'
 
 
 def write_number(value: float) -> str:

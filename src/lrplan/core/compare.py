@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from lrplan.core.schedule import Schedule
+if TYPE_CHECKING:
+    from lrplan.core.schedule import Schedule
 
 _EVERY_STEP = 1_000_000  # longer runs are sampled
 _ROUNDING = 1e-9

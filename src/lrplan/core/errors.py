@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import reprlib
+from argparse import ArgumentTypeError
 from collections.abc import Iterable
 
 
-class ScheduleError(ValueError):
-    """Bad input. The message names the argument, its value and the mend."""
+class ScheduleError(ValueError, ArgumentTypeError):  # argparse hides any other error's message
+    """Bad input. The message names the argument, its value and the fix."""
 
 
 class Incomplete(ScheduleError):
@@ -40,8 +41,8 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> ScheduleError:
     choices = sorted(known)
     text = name[:100].lower() if isinstance(name, str) else ""
     nearest = get_close_matches(text, choices, n=1)
-    mend = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
-    return ScheduleError(f"unknown {kind} {quoted(name)}. {mend}")
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return ScheduleError(f"unknown {kind} {quoted(name)}. {hint}")
 
 
 def printable(text: str) -> str:

@@ -2,100 +2,117 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import wraps
+from functools import singledispatch, wraps
 from itertools import takewhile
-from typing import Any, ParamSpec
+from typing import Annotated, Any, TypeVar, cast
 
-from lrplan.core import arguments, replan, transforms
-from lrplan.core.arguments import Average, Count, Level, Offset, Period, Rate, Shape
-from lrplan.core.calling import RateFunction
+from lrplan.core import anatomy, arguments, writing
+from lrplan.core.arguments import (
+    Average,
+    Count,
+    Flag,
+    Kind,
+    Length,
+    Level,
+    NonNegative,
+    Offset,
+    Period,
+    Positive,
+    Shape,
+    StepCount,
+)
 from lrplan.core.calls import (
     BUILDERS,
-    FORMAT,
+    MAX_CHANGES,
     MAX_DEPTH,
     MAX_PARTS,
-    SIGNATURES,
+    Builder,
     Call,
-    Signature,
-    rebuild,
+    Traits,
+    build,
 )
-from lrplan.core.durations import Length, RunFacts
+from lrplan.core.compare import difference
+from lrplan.core.durations import RunFacts
+from lrplan.core.engine import transforms
+from lrplan.core.engine.changes import Cooldown
 from lrplan.core.engine.curve import Curve, Phase
-from lrplan.core.engine.layout import Place, Plan
+from lrplan.core.engine.extension import Extension
+from lrplan.core.engine.layout import Context, CustomPlan, Plan
 from lrplan.core.engine.pieces import Function
 from lrplan.core.errors import Incomplete, MissingFact, ScheduleError, quoted
+from lrplan.core.evaluation import RateFunction
 
-P = ParamSpec("P")
-_SAME_CLOCK = ("scale", "multiply", "clip", "shift", "stairs")
+F = TypeVar("F", bound=Callable[..., "Schedule"])
 
 
-def builder(function: Callable[P, Plan]) -> Callable[P, Schedule]:
-    """Make a function that returns a plan public: checked, recorded and known to the parser."""
-    name = function.__name__.lstrip("_")
-    signature = SIGNATURES[name] = Signature(name, function)
+def builder(function: F) -> F:
+    """Have a function's arguments checked, its calls recorded, and the parser know its name."""
+    return builder_with(Traits())(function)
 
-    @wraps(function)
-    def build(*args: Any, **kwargs: Any) -> Schedule:
-        checked = signature.check(args, kwargs)
-        named = dict(checked)
-        plan = function(*named.pop("parts", ()), **named)
-        return Schedule(Call(name, tuple(checked.items())), plan)
 
-    BUILDERS[name] = build
-    function.__annotations__["return"] = "Schedule"
-    return build
+def builder_with(traits: Traits, prefix: str = "") -> Callable[[F], F]:
+    def register(function: F) -> F:
+        name = prefix + function.__name__.lstrip("_")
+        registered = BUILDERS[name] = Builder(name, function, traits)
+
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Schedule:
+            return registered(*args, **kwargs)
+
+        return cast("F", call)
+
+    return register
+
+
+def from_plan(plan: Plan) -> Schedule:
+    """What a builder's function returns. The builder then records the call in it."""
+    schedule = object.__new__(Schedule)
+    schedule._set(_plan=plan, _curve=None, _formulas=[])
+    return schedule
 
 
 class Schedule(RateFunction):
     """A learning rate for every update. `s(0)` is the rate of the first.
 
-    Make one with a family such as `cosine`, or with `parse`.
+    Make one with a family such as `cosine`, or from its text form.
 
     >>> s = lp.cosine(0.1, warmup=5, total=100)
     >>> s(4), s.total, s.peak
     (0.1, 100, 0.1)
+    >>> s == lp.Schedule("cosine(0.1, warmup=5, total=100)")
+    True
     """
 
     __array_ufunc__ = None  # so that a NumPy number times a schedule is a schedule
 
     _call: Call
     _plan: Plan
-    _depth: int
-    _size: int
     _facts: RunFacts
-    _laid: Curve | None
+    _curve: Curve | None
+    _size: tuple[int, int, int]  # its depth, its parts and its changes of plan
     _peak: float
     __slots__ = tuple(__annotations__)
 
-    def __init__(self, call: Call, plan: Plan) -> None:
-        depth, size, facts = 1, 1, RunFacts()
-        for operand in call.operands():
-            depth, size = max(depth, operand._depth + 1), size + operand._size
-            if any(operand._facts):
-                facts = operand._facts._replace(**facts.known())
-        if depth > MAX_DEPTH or size > MAX_PARTS:
-            raise ScheduleError(
-                f"a schedule may nest {MAX_DEPTH} deep and have {MAX_PARTS:,} parts, and this one "
-                "has more. Give all the phases to one chain(), or use interpolate()."
-            )
-        if call.name == "bind":
-            facts = facts._replace(**dict(call.arguments[1:]))
-        elif call.name not in _SAME_CLOCK:
-            facts = facts._replace(steps=None)
-        super().__init__()
-        self._set(_call=call, _plan=plan, _depth=depth, _size=size, _facts=facts, _laid=None)
-        try:
-            curve = self._lay()
-        except Incomplete:
-            return
-        self._set(_laid=curve)
-        if plan.length(facts._replace(steps=None)) is not None:
-            self._set(_plan=plan.settled(curve))
+    def __init__(self, text: str) -> None:
+        read = as_schedule(text)
+        self._set(_call=read._call, _plan=read._plan, _facts=read._facts, _size=read._size)
+        self._set(_curve=read._curve, _formulas=[])
 
-    def _lay(self) -> Curve:
-        curve = self._plan.lay(Place(self._facts._replace(steps=None)))
+    def _record(self, call: Call) -> None:
+        """Take note of the call, and resolve the plan if it has every fact that it needs."""
+        facts = _facts_of(call)
+        if call.builder.traits.keeps_past:
+            call = _flattened(call)
+        self._set(_call=call, _facts=facts, _size=_size_of(call))
+        with suppress(Incomplete):
+            self._set(_curve=self._resolve())
+        if self._curve and self._plan.length(facts._replace(steps=None)) is not None:
+            self._plan.fixed = self._curve
+
+    def _resolve(self) -> Curve:
+        curve = self._plan.resolve(Context(self._facts._replace(steps=None)))
         if curve.total == 0:
             raise Incomplete(f"{self} has no steps. Give it a length above 0.")
         return curve
@@ -103,12 +120,12 @@ class Schedule(RateFunction):
     @property
     def curve(self) -> Curve:
         """The table behind the schedule. Raises the error that names a missing fact."""
-        return self._laid or self._lay()
+        return self._curve or self._resolve()
 
     @property
     def total(self) -> int | None:
         """The number of updates. None if the schedule is endless, or not yet bound."""
-        return self._laid.total if self._laid else None
+        return self._curve.total if self._curve else None
 
     @property
     def peak(self) -> float:
@@ -125,7 +142,7 @@ class Schedule(RateFunction):
     @property
     def is_complete(self) -> bool:
         """Whether it has every fact that it needs to be called."""
-        return self._laid is not None
+        return self._curve is not None
 
     @property
     def phases(self) -> tuple[Phase, ...]:
@@ -147,73 +164,86 @@ class Schedule(RateFunction):
     def bind(
         self,
         *,
-        steps: Count | None = None,
+        steps: StepCount | None = None,
         steps_per_epoch: Average | None = None,
         tokens_per_step: Count | None = None,
         samples_per_step: Count | None = None,
+        seconds_per_step: Positive | None = None,
     ) -> Schedule:
         """Supply the facts that turn units into steps. Binding again replaces them.
 
         >>> lp.wsd(3e-4, warmup="1%").bind(steps=2000).phases[0].stop
         20
         """
-        given = zip(
-            RunFacts._fields,
-            (steps, steps_per_epoch, tokens_per_step, samples_per_step),
-            strict=True,
-        )
+        facts = (steps, steps_per_epoch, tokens_per_step, samples_per_step, seconds_per_step)
+        given = zip(RunFacts._fields, facts, strict=True)
         return _rebound(self, **{name: fact for name, fact in given if fact is not None})
 
-    @builder
+    @builder_with(Traits(keeps_run=True, keeps_timing=True))
     def _bind(
         self,
         *,
-        steps: Count | None = None,
+        steps: StepCount | None = None,
         steps_per_epoch: Average | None = None,
         tokens_per_step: Count | None = None,
         samples_per_step: Count | None = None,
-    ) -> Plan:
-        facts = RunFacts._make((steps, steps_per_epoch, tokens_per_step, samples_per_step))
-        return transforms.bound(self._plan, facts)
+        seconds_per_step: Positive | None = None,
+    ) -> Schedule:
+        facts = (steps, steps_per_epoch, tokens_per_step, samples_per_step, seconds_per_step)
+        return from_plan(transforms.Bound(self._plan, RunFacts._make(facts)))
 
-    @builder
-    def shift(self, steps: Offset) -> Plan:
+    def with_peak(self, peak: float) -> Schedule:
+        """The same call at another height. Every rate in it moves in proportion.
+
+        >>> print(lp.cosine(3e-4, warmup="1%", end=3e-5).with_peak(1e-3))
+        cosine(1e-3, warmup=1%, end=1e-4)
+        """
+        peak = arguments.rate("peak", peak)
+        if peak == self.peak:
+            return self
+        if self.peak == 0:
+            raise ScheduleError(f"{quoted(str(self))} is 0 throughout, so it has no peak to move.")
+        return anatomy.with_rates_moved(self, self.peak, peak)
+
+    @builder_with(Traits(keeps_run=True))
+    def shift(self, steps: Offset) -> Schedule:
         """Run `steps` ahead: `s.shift(1)(t)` is `s(t + 1)`. A negative shift waits at `s(0)`."""
-        return transforms.shifted(self._plan, steps)
+        return from_plan(transforms.Shifted(self._plan, steps))
 
     @builder
-    def repeat(self, times: Count | None = None) -> Plan:
+    def repeat(self, times: Count | None = None, *, round_period: Flag = False) -> Schedule:
         """Start again at the end: for ever, or so as to run `times` in all."""
-        return transforms.repeated(self._plan, None if times is None else int(times))
+        count = None if times is None else int(times)
+        return from_plan(transforms.Repeated(self._plan, count, round_period))
 
-    @builder
-    def clip(self, low: Level = 0.0, high: Level | None = None) -> Plan:
+    @builder_with(Traits(keeps_run=True, keeps_timing=True, named=("low", "high")))
+    def clip(self, low: Level = 0.0, high: Level | None = None) -> Schedule:
         """Keep the rate between `low` and `high`."""
-        return transforms.clipped(self._plan, low, high)
+        return from_plan(transforms.Clipped(self._plan, low, high))
 
-    @builder
-    def stairs(self, every: Period) -> Plan:
+    @builder_with(Traits(keeps_run=True, keeps_timing=True))
+    def stairs(self, every: Period, *, round_period: Flag = False) -> Schedule:
         """Change the rate only every so many steps, as a scheduler stepped once an epoch does."""
-        return transforms.stepped(self._plan, every)
+        return from_plan(transforms.Stepped(self._plan, every, round_period))
 
     @builder
-    def until(self, total: Period) -> Plan:
+    def until(self, total: Period) -> Schedule:
         """The same rates, but ending after `total` steps."""
-        return transforms.cut(self._plan, total)
+        return from_plan(transforms.Truncated(self._plan, total))
 
-    @builder
+    @builder_with(Traits(keeps_past=True))
     def cooldown(
         self, *, at: Length, over: Period, to: Level = 0.0, shape: Shape = "linear"
-    ) -> Plan:
+    ) -> Schedule:
         """The same rates before `at`, then down to `to`, ending `over` steps later.
 
         >>> lp.constant(1.0).cooldown(at=2, over=4).values().tolist()
         [1.0, 1.0, 1.0, 0.75, 0.5, 0.25]
         """
-        return replan.cooled(self._plan, at, over, to, shape)
+        return from_plan(Cooldown(_without_idle_bind(self)._plan, at, over, to, shape))
 
-    @builder
-    def extend(self, *, at: Length, total: Period, rewarm: Length = 0) -> Plan:
+    @builder_with(Traits(keeps_past=True))
+    def extend(self, *, at: Length, total: Period, rewarm: Length = 0) -> Schedule:
         """The same rates before `at`, then on to the end value at `total`, with no jump.
 
         The rest follows the curve that a run of `total` steps would have had, scaled to start at
@@ -222,36 +252,40 @@ class Schedule(RateFunction):
         >>> lp.linear(1.0, total=4).extend(at=2, total=6).values().tolist()
         [1.0, 0.75, 0.5, 0.375, 0.25, 0.125]
         """
-        return replan.extended(self._plan, at, total, rewarm)
+        return from_plan(Extension(_without_idle_bind(self)._plan, at, total, rewarm))
 
-    @builder
-    def _scale(self, factor: Rate) -> Plan:
-        return transforms.scaled(self._plan, factor)
+    @builder_with(Traits(keeps_run=True, keeps_timing=True, is_operator=True))
+    def _scale(self, factor: NonNegative) -> Schedule:
+        return from_plan(transforms.Scaled(self._plan, factor))
 
-    @builder
-    def _multiply(self, other: Part) -> Plan:
-        return transforms.multiplied(self._plan, plan_of(other))
+    @builder_with(Traits(keeps_run=True, is_operator=True))
+    def _multiply(self, other: Part) -> Schedule:
+        return from_plan(transforms.Product(self._plan, plan_of(other)))
 
     def __mul__(self, other: float | Part) -> Schedule:
-        return self._multiply(other) if callable(other) else self._scale(other)
+        if callable(other) or isinstance(other, str):
+            return self._multiply(other)
+        return self._scale(other)
 
     def __rmul__(self, other: float | Part) -> Schedule:
-        return as_schedule(other) * self if callable(other) else self._scale(other)
+        if callable(other) or isinstance(other, str):
+            return as_schedule(other) * self
+        return self._scale(other)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data, which `from_dict` reads back."""
-        return {"format": FORMAT, **self._call.data()}
+        return {"format": writing.FORMAT, **writing.as_data(self._call)}
 
     def __str__(self) -> str:
-        return self._call.text(quote_units=False)
+        return writing.as_text(self._call, as_python=False)
 
     def __repr__(self) -> str:
-        return self._call.text(quote_units=True)
+        return writing.as_text(self._call, as_python=True)
 
     def _repr_svg_(self) -> str | None:
         from lrplan.core.sketch import svg
 
-        return svg(self._laid, str(self)) if self._laid else None
+        return svg(self._curve, str(self)) if self._curve else None
 
     def __eq__(self, other: object) -> bool:
         return self._call == other._call if isinstance(other, Schedule) else NotImplemented
@@ -260,55 +294,124 @@ class Schedule(RateFunction):
         return hash(self._call)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        name, named = self._call.name, dict(self._call.arguments)
-        return (rebuild, (name, named)) if name in BUILDERS else (as_schedule, (named["rate"],))
+        data = writing.as_data(self._call, keep_functions=True)
+        return as_schedule, (data if callable(data) else {"format": writing.FORMAT, **data},)
+
+    def _as_first_released(self) -> Schedule:
+        """For what lrplan 0.1.0 stored: with rounded periods, if that changes any rate."""
+        rounded = anatomy.with_rounded_periods(self)
+        if rounded is self or not rounded.is_complete:
+            return self
+        stop = rounded.total or 10**6
+        return rounded if rounded.total != self.total or difference(rounded, self, stop) else self
 
 
-Part = Schedule | Callable[[int], float]
-"""A schedule, or a plain function of the step."""
+Part = Annotated[
+    Schedule | str | Callable[[int], float], Kind(lambda _, value: as_schedule(value), "schedule")
+]
+"""A schedule, its text form, or a plain function of the step."""
 
 
-def as_schedule(rate: Part) -> Schedule:
-    """A schedule as it is, or a plain function of the step wrapped as one.
+def as_schedule(rate: Part | Mapping[str, Any]) -> Schedule:
+    """A schedule as it is, read from its text or dict form, or wrapped around a plain function.
 
     The function is called with one Python integer at a time, and has no text form.
 
+    >>> as_schedule("linear(1, total=4)")(1)
+    0.75
     >>> (0.5 * as_schedule(lambda step: 1 / (step + 1)))(4)
     0.1
     """
-    if isinstance(rate, Schedule):
-        return rate
+    return rate if isinstance(rate, Schedule) else convert(rate)
+
+
+@singledispatch
+def convert(rate: object) -> Schedule:
+    """`as_schedule` for other types. `lrplan.spec` registers the readers of text and dicts."""
     if not callable(rate):
-        mend = " Read text with lrplan.parse()." if isinstance(rate, str) else ""
         raise ScheduleError(
-            f"expected a schedule or a function of the step, not {quoted(rate)}.{mend}"
+            f"expected a schedule, its text form or a function of the step, not {quoted(rate)}."
         )
+    return _FUNCTION(rate)
+
+
+def _function(rate: Annotated[Callable[[int], float], Kind(lambda _, rate: rate)]) -> Schedule:
     curve = Curve.of(Function(rate), "function")
-    return Schedule(Call("function", (("rate", rate),)), Plan("function", lambda _: curve))
+    return from_plan(CustomPlan("function", lambda _: curve))
+
+
+_FUNCTION = Builder("function", _function, Traits(fixed_height=True))  # no text form may call it
 
 
 def plan_of(part: Part) -> Plan:
     return as_schedule(part)._plan
 
 
+def _facts_of(call: Call) -> RunFacts:
+    """The facts of the first operand that has each, and over them those that the call binds."""
+    facts = RunFacts()
+    for operand in call.operands():
+        if any(operand.run):
+            facts = operand.run._replace(**facts.known())
+    if call.name == "bind":
+        return facts._replace(**dict(call.arguments[1:]))
+    return facts if call.builder.traits.keeps_run else facts._replace(steps=None)
+
+
+def _size_of(call: Call) -> tuple[int, int, int]:
+    depth, parts = 1, 1
+    changes = len(call.earlier) + call.builder.traits.keeps_past
+    for operand in call.operands():
+        its_depth, its_parts, its_changes = operand._size
+        depth = max(depth, its_depth + 1)
+        parts += its_parts
+        changes += its_changes
+    if depth > MAX_DEPTH or parts > MAX_PARTS:
+        raise ScheduleError(
+            f"a schedule may nest {MAX_DEPTH} deep and have {MAX_PARTS:,} parts, and this one "
+            "has more. Give all the phases to one chain(), or use interpolate()."
+        )
+    check_changes(changes)
+    return depth, parts, changes
+
+
+def check_changes(count: int) -> None:
+    if count > MAX_CHANGES:
+        raise ScheduleError(
+            f"a schedule may be extended or cooled down {MAX_CHANGES:,} times, and this one has "
+            f"been {count:,} times. Start a new schedule from the rate in use."
+        )
+
+
+def _flattened(change: Call) -> Call:
+    """A change of plan joins the list of those before it, so that the nesting stays the same."""
+    previous = _without_idle_bind(next(change.operands()))._call
+    return change.after(previous) if previous.builder.traits.keeps_past else change
+
+
+def _without_idle_bind(schedule: Schedule) -> Schedule:
+    """A framework binds the run's length again at each resume, which tells a change nothing."""
+    if schedule._call.name != "bind":
+        return schedule
+    inner = next(schedule._call.operands())
+    is_idle = inner.is_complete and inner.run == schedule.run._replace(steps=None)
+    return inner if is_idle and inner._call.builder.traits.keeps_past else schedule
+
+
 def _rebound(schedule: Schedule, **facts: Any) -> Schedule:
     """Bind, replacing earlier facts. Those inside a chain or a change of plan stay as they are."""
     if not facts:
         return schedule
-    name, named = schedule._call.name, dict(schedule._call.arguments)
-    if name == "bind":
+    call, named = schedule._call, dict(schedule._call.arguments)
+    if call.name == "bind":
         return _rebound(named.pop("self"), **{**named, **facts})
-    if name in _SAME_CLOCK and any(schedule.run):
+    if call.builder.traits.keeps_run and any(schedule.run):
         for key, value in named.items():
             if isinstance(value, Schedule) and any(value.run):
                 named[key] = _rebound(value, **facts)
-        schedule = rebuild(name, named)
+        schedule = build(call.name, named)
     bound = schedule._bind(**facts)
     if "steps" in facts:
-        with suppress(MissingFact):  # other facts may follow, but nothing else can be mended now
+        with suppress(MissingFact):  # other facts may follow, but nothing else can be fixed later
             _ = bound.curve
     return bound
-
-
-arguments.CHECKS["Part"] = lambda _, value: as_schedule(value)
-SIGNATURES["function"] = Signature("function", as_schedule)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from lrplan.core.arguments import Level, Period, Positive, Rate, Shape
-from lrplan.core.durations import Length
-from lrplan.core.engine import layout
-from lrplan.core.engine.layout import WHOLE_RUN, Plan, below, chain, hold, ramp
-from lrplan.core.schedule import builder
+from lrplan.core.arguments import Length, Level, Period, Positive, Rate, Shape
+from lrplan.core.durations import WHOLE_RUN
+from lrplan.core.engine.layout import Chain, HoldPlan, Plan, RampPlan, WarmupPlan, below, ramp_curve
+from lrplan.core.schedule import Schedule, from_plan
+from lrplan.families.common import family
 
 
 def _decay(peak: float, end: Level, shape: Shape, over: Length | None = None) -> Plan:
     floor = below(peak, end, "end")
-    layout.ramp_curve(peak, floor, 0, shape, "decay")  # refuse a geometric fall to 0 before binding
-    return ramp(peak, floor, over, shape, "decay")
+    ramp_curve(peak, floor, 0, shape, "decay")  # refuse a geometric fall to 0 before binding
+    return RampPlan(peak, floor, over, shape, "decay")
 
 
-@builder
+@family
 def cosine(
     peak: Rate,
     *,
@@ -24,17 +24,17 @@ def cosine(
     warmup_shape: Shape = "linear",
     end: Level = 0.0,
     total: Period = WHOLE_RUN,
-) -> Plan:
+) -> Schedule:
     """Warm up, then follow half a cosine wave down to `end`.
 
     >>> round(cosine(0.1, total=100)(50), 12)
     0.05
     """
-    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
-    return chain([rise, _decay(peak, end, "cosine")], total, "cosine")
+    rise = WarmupPlan(peak, warmup, warmup_from, warmup_shape)
+    return from_plan(Chain([rise, _decay(peak, end, "cosine")], total, "cosine"))
 
 
-@builder
+@family
 def linear(
     peak: Rate,
     *,
@@ -43,17 +43,17 @@ def linear(
     warmup_shape: Shape = "linear",
     end: Level = 0.0,
     total: Period = WHOLE_RUN,
-) -> Plan:
+) -> Schedule:
     """Warm up, then fall in a straight line to `end`.
 
     >>> linear(1, warmup=2, total=6).values().tolist()
     [0.5, 1.0, 1.0, 0.75, 0.5, 0.25]
     """
-    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
-    return chain([rise, _decay(peak, end, "linear")], total, "linear")
+    rise = WarmupPlan(peak, warmup, warmup_from, warmup_shape)
+    return from_plan(Chain([rise, _decay(peak, end, "linear")], total, "linear"))
 
 
-@builder
+@family
 def polynomial(
     peak: Rate,
     *,
@@ -63,17 +63,17 @@ def polynomial(
     warmup_shape: Shape = "linear",
     end: Level = 0.0,
     total: Period = WHOLE_RUN,
-) -> Plan:
+) -> Schedule:
     """Warm up, then fall to `end` as a power of the share of steps left.
 
     >>> polynomial(1, power=2, total=4)(2)
     0.25
     """
-    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
-    return chain([rise, _decay(peak, end, power)], total, "polynomial")
+    rise = WarmupPlan(peak, warmup, warmup_from, warmup_shape)
+    return from_plan(Chain([rise, _decay(peak, end, power)], total, "polynomial"))
 
 
-@builder
+@family
 def wsd(
     peak: Rate,
     *,
@@ -84,17 +84,18 @@ def wsd(
     shape: Shape = "linear",
     end: Level = 0.0,
     total: Period = WHOLE_RUN,
-) -> Plan:
+) -> Schedule:
     """Warm up, hold the peak, then cool down over the last `decay` of the run.
 
     >>> wsd(1, warmup=2, decay=2, total=6).values().tolist()
     [0.5, 1.0, 1.0, 1.0, 1.0, 0.5]
     """
-    rise = layout.rise(peak, warmup, warmup_from, warmup_shape)
-    return chain([rise, hold(peak, name="stable"), _decay(peak, end, shape, decay)], total, "wsd")
+    rise = WarmupPlan(peak, warmup, warmup_from, warmup_shape)
+    stable = HoldPlan(peak, name="stable")
+    return from_plan(Chain([rise, stable, _decay(peak, end, shape, decay)], total, "wsd"))
 
 
-@builder
+@family
 def one_cycle(
     peak: Rate,
     *,
@@ -103,11 +104,11 @@ def one_cycle(
     shape: Shape = "linear",
     end: Level = 0.0,
     total: Period = WHOLE_RUN,
-) -> Plan:
+) -> Schedule:
     """Go up from `start` to the peak over `rise`, then down to `end`.
 
     >>> one_cycle(1, start=0, total=4).values().tolist()
     [0.0, 0.5, 1.0, 0.5]
     """
-    up = ramp(below(peak, start, "start"), peak, rise, shape, "rise")
-    return chain([up, _decay(peak, end, shape)], total, "one_cycle")
+    up = RampPlan(below(peak, start, "start"), peak, rise, shape, "rise")
+    return from_plan(Chain([up, _decay(peak, end, shape)], total, "one_cycle"))

@@ -5,20 +5,22 @@ from __future__ import annotations
 from operator import lt
 from typing import Any
 
-from lrplan.core.arguments import Lengths, Level, Period, Rates, Shape
-from lrplan.core.durations import Length, RunFacts
-from lrplan.core.engine import layout
+from lrplan.core.arguments import Length, Lengths, Level, Period, Rates, Shape
+from lrplan.core.calls import Traits
+from lrplan.core.durations import WHOLE_RUN, RunFacts
 from lrplan.core.engine.curve import Curve
-from lrplan.core.engine.layout import WHOLE_RUN, Place, Plan
+from lrplan.core.engine.layout import Chain, Context, CustomPlan, HoldPlan, RampPlan
 from lrplan.core.engine.pieces import Flat, Points
+from lrplan.core.engine.transforms import WarmedUp
 from lrplan.core.errors import ScheduleError
-from lrplan.core.schedule import Part, builder, plan_of
+from lrplan.core.schedule import Part, Schedule, builder_with, from_plan, plan_of
+from lrplan.families.common import explained, family
 
 _LISTED_POINTS = 1000  # up to this many, each line is a phase of its own
 
 
-@builder
-def chain(*parts: Part, total: Period = WHOLE_RUN) -> Plan:
+@family
+def chain(*parts: Part, total: Period = WHOLE_RUN) -> Schedule:
     """Run phases or schedules one after another, each on its own clock.
 
     One of them may have no length. It takes the steps that the others leave.
@@ -28,17 +30,17 @@ def chain(*parts: Part, total: Period = WHOLE_RUN) -> Plan:
     """
     if not parts:
         raise ScheduleError("chain needs at least one phase.")
-    return layout.chain([plan_of(part) for part in parts], total)
+    return from_plan(Chain([plan_of(part) for part in parts], total))
 
 
-@builder
+@family
 def ramp(
     start: Level | None = None,
     to: Level | None = None,
     *,
     over: Length | None = None,
     shape: Shape = "linear",
-) -> Plan:
+) -> Schedule:
     """Move from `start` (by default, where the last phase ended) to `to`.
 
     >>> ramp(1, 0, over=4, shape="sqrt")(1)
@@ -46,41 +48,34 @@ def ramp(
     """
     if to is None:
         raise ScheduleError("ramp needs to=, the rate that it moves to.")
-    return layout.ramp(start, to, over, shape, "ramp")
+    return from_plan(RampPlan(start, to, over, shape, "ramp"))
 
 
-@builder
-def hold(value: Level | None = None, *, over: Length | None = None) -> Plan:
+@family
+def hold(value: Level | None = None, *, over: Length | None = None) -> Schedule:
     """Stay at `value` (by default, where the last phase ended).
 
     >>> chain(hold(1, over=2), hold("50%", over=1)).values().tolist()
     [1.0, 1.0, 0.5]
     """
-    return layout.hold(value, over)
+    return from_plan(HoldPlan(value, over))
 
 
-@builder
+@explained
+@builder_with(Traits(named=("then",)))
 def warmup(
     over: Length, then: Part, *, start: Level | None = None, shape: Shape = "linear"
-) -> Plan:
+) -> Schedule:
     """Rise to `then(0)`, and start the clock of `then` at 0 from there.
 
     >>> warmup(2, then=lp.linear(1, total=2)).values().tolist()
     [0.5, 1.0, 1.0, 0.5]
     """
-    main = plan_of(then)
-    spaced = layout.chain([layout.rise(0.0, over, None, "linear"), main])
-
-    def lay(place: Place) -> Curve:
-        steps = place.run.measure(over, "warmup")
-        rest = spaced.lay(place).after(steps)
-        return Curve.joined([layout.rise_curve(rest.rate(0), steps, start, shape), rest])
-
-    return Plan(main.name, lay, spaced.length, main.peak)
+    return from_plan(WarmedUp(plan_of(then), over, start, shape))
 
 
-@builder
-def interpolate(steps: Lengths, values: Rates) -> Plan:
+@family
+def interpolate(steps: Lengths, values: Rates) -> Schedule:
     """Straight lines through the points. It ends at the last of them.
 
     >>> interpolate([0, 2, 6], [0, 1, 0]).values().tolist()
@@ -95,8 +90,8 @@ def interpolate(steps: Lengths, values: Rates) -> Plan:
         )
     has_units = str in set(map(type, points))
 
-    def lay(place: Place) -> Curve:
-        at = [place.run.measure(step, "steps") for step in points] if has_units else points
+    def resolve(context: Context) -> Curve:
+        at = [context.run.measure(step, "steps") for step in points] if has_units else points
         if not all(map(lt, at, at[1:])):
             i = next(i for i in range(len(at)) if at[i] >= at[i + 1])
             raise ScheduleError(
@@ -112,4 +107,4 @@ def interpolate(steps: Lengths, values: Rates) -> Plan:
     def length(run: RunFacts) -> int:
         return run.measure(points[-1], "steps")
 
-    return Plan("interpolate", lay, length, max(rates))
+    return from_plan(CustomPlan("interpolate", resolve, max(rates), length))

@@ -12,9 +12,9 @@ from itertools import islice
 from typing import Any
 
 from lrplan.core.arguments import MAX_POINTS
-from lrplan.core.calls import BUILDERS, MAX_DEPTH, MAX_PARTS, SIGNATURES
+from lrplan.core.calls import BUILDERS, MAX_CHANGES, MAX_DEPTH, MAX_PARTS
 from lrplan.core.errors import ScheduleError, quoted, unknown
-from lrplan.core.schedule import Schedule
+from lrplan.core.schedule import Schedule, check_changes, convert
 
 MAX_CHARACTERS = 200_000_000
 MAX_TOKENS = 10 * MAX_PARTS  # a list of plain numbers counts as one
@@ -27,7 +27,6 @@ _TOKEN = r"""\s*(?:\#.*\s*)*(?:
   | (?P<numbers>\[[-+\d\s.,eE]{64,}\])
   | (?P<mark>\S|\Z))"""
 _CONSTANTS = {"None": None, "True": True, "False": False, "nan": float("nan"), "inf": float("inf")}
-_OPERATORS = ("scale", "multiply")
 
 
 def parse(text: str) -> Schedule:
@@ -40,9 +39,7 @@ def parse(text: str) -> Schedule:
         raise ScheduleError(f"parse needs text, not {quoted(text)}.")
     if len(text) > MAX_CHARACTERS:
         raise ScheduleError(f"the text is over the limit of {MAX_CHARACTERS:,} characters.")
-    calls = re.finditer(r"\w\(", text) if text.count("(") > MAX_PARTS else ()
-    if next(islice(calls, MAX_PARTS, None), None):
-        raise ScheduleError(f"the text has more than the limit of {MAX_PARTS:,} parts.")
+    _check_size(text)
     parser = _Parser(text)
     value = parser.product(0)
     parser.expect("")
@@ -55,9 +52,22 @@ def parse(text: str) -> Schedule:
     return value
 
 
+convert.register(str, parse)
+
+
+def _check_size(text: str) -> None:
+    """Count the calls before any is made."""
+    if text.count("(") <= MAX_CHANGES:
+        return
+    names = [call[1] for call in islice(re.finditer(r"\b(\w{1,100})\s*\(", text), MAX_PARTS + 1)]
+    if len(names) > MAX_PARTS:
+        raise ScheduleError(f"the text has more than the limit of {MAX_PARTS:,} parts.")
+    check_changes(sum(name in BUILDERS and BUILDERS[name].traits.keeps_past for name in names))
+
+
 def _names(methods: bool) -> list[str]:
-    names = (name for name in BUILDERS if name not in _OPERATORS)
-    return [name for name in names if SIGNATURES[name].is_method == methods]
+    builders = (builder for builder in BUILDERS.values() if not builder.traits.is_operator)
+    return [builder.name for builder in builders if builder.is_method == methods]
 
 
 class _Parser:
@@ -115,11 +125,11 @@ class _Parser:
         value = self.atom(depth)
         while isinstance(value, Schedule) and self.accept("."):
             method = self.advance()
-            if method not in BUILDERS or method in _OPERATORS or not SIGNATURES[method].is_method:
+            if method not in _names(methods=True):
                 raise unknown("method", method, _names(methods=True))
             args, kwargs = self.arguments(depth)
             if method == "bind":  # by way of the method, so that it replaces earlier facts
-                SIGNATURES[method].check((value, *args), kwargs)
+                BUILDERS[method].check((value, *args), kwargs)
                 value = value.bind(**kwargs)
             else:
                 value = BUILDERS[method](value, *args, **kwargs)
@@ -130,9 +140,8 @@ class _Parser:
             unit, digits = self.unit, self.advance().replace("_", "")
             if unit:
                 return digits + unit
-            return (
-                int(digits) if len(digits) < 40 and digits.lstrip("+-").isdigit() else float(digits)
-            )
+            is_whole = len(digits) < 40 and digits.lstrip("+-").isdigit()
+            return int(digits) if is_whole else float(digits)
         if self.kind == "string":
             return self.advance()[1:-1]
         if self.kind == "name":
@@ -170,7 +179,7 @@ class _Parser:
             name = f"recipes.{self.advance()}"
         if self.word != "(":
             return _CONSTANTS.get(name, name)  # a bare word is a shape's name
-        if name not in BUILDERS or SIGNATURES[name].is_method:
+        if name not in BUILDERS or BUILDERS[name].is_method:
             raise unknown("family", name, _names(methods=False))
         args, kwargs = self.arguments(depth)
         return BUILDERS[name](*args, **kwargs)

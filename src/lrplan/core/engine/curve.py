@@ -5,11 +5,12 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
-from lrplan.core.engine.maths import SCALAR, Formula, Maths
-from lrplan.core.engine.pieces import LAST_STEP, Flat, Piece, Segment
+from lrplan.core.engine.maths import LAST_STEP, SCALAR, Formula, Maths
+from lrplan.core.engine.pieces import Flat, Piece, Segment
 
 Mark = tuple[int, str]
 """The step at which a phase starts, and its name."""
@@ -54,8 +55,12 @@ class Curve:
         for curve in curves:
             assert total is not None
             del segments[-1:]
-            segments += [segment.moved(total) for segment in curve.segments]
-            marks += [(start + total, name) for start, name in curve.marks]
+            if total:
+                segments += [segment.moved(total) for segment in curve.segments]
+                marks += [(start + total, name) for start, name in curve.marks]
+            else:  # shared, not copied: after many changes of plan this is a long past
+                segments += curve.segments
+                marks += curve.marks
             total = None if curve.total is None else total + curve.total
         return cls(segments, marks, total)
 
@@ -67,11 +72,14 @@ class Curve:
         if self.total is not None and total > self.total:
             marks.append((self.total, "hold"))
         kept = list(self.segments[: bisect_left(self.segments, total, key=_START)])
-        if kept:
-            start, piece, origin = kept.pop()
-            kept.append(Segment(start, piece.until(total - origin), origin))
-        last = kept[-1].piece.reach(total - kept[-1].origin) if kept else self.reach(0)
-        return Curve([*kept, Segment(total, Flat(last), total)], marks, total)
+        if not kept:
+            return Curve.empty(self.reach(0))
+        start, piece, origin = kept.pop()
+        piece = piece.until(total - origin)
+        end = Flat(piece.reach(total - origin))
+        return Curve(
+            [*kept, Segment(start, piece, origin), Segment(total, end, total)], marks, total
+        )
 
     def after(self, steps: int) -> Curve:
         """What is left once `steps` have been taken."""
@@ -87,20 +95,20 @@ class Curve:
         segments = [segment.moved(origin) for segment in self.segments] if origin else self.segments
         return xp.piecewise(segments) if len(segments) > 1 else segments[0].formula(xp)
 
-    @cached_property
-    def rate(self) -> Formula:
-        """The formula for one Python integer."""
-        return self.formula(SCALAR)
+    def rate(self, step: int) -> float:
+        _, piece, origin = self.segments[self._index(step)]
+        return float(piece.rate(step - origin))
 
     def stretch_at(self, step: int) -> tuple[int, int, Formula]:
         """The start, the stop and the formula of the segment that holds `step`."""
-        segment, *later = self.segments[(index := self._index(step)) : index + 2]
+        index = self._index(step)
+        segment, *later = self.segments[index : index + 2]
         return segment.start, later[0].start if later else LAST_STEP, segment.formula(SCALAR)
 
     def reach(self, step: int) -> float:
         """The rate that the curve arrives at by `step`, before any jump there."""
         if step == 0 or step == self.total:
-            return float(self.segments[self._index(step)].formula(SCALAR)(step))
+            return self.rate(step)
         segment = self.segments[self._index(step - 1)]
         return segment.piece.reach(step - segment.origin)
 
@@ -130,15 +138,15 @@ class Curve:
         """The total, or for an endless curve enough steps to show what it does."""
         if self.total is not None:
             return self.total
-        cycles = [end for end, _ in zip(self.cycle_ends(), range(4), strict=False)]
+        cycles = list(islice(self.cycle_ends(), 4))
         start = self.marks[-1][0]
         if cycles and cycles[-1] > start:
             return cycles[-1]
-        fallen = (
-            start + 2**i for i in range(4, 40) if self.rate(start + 2**i) < self.rate(start) / 8
-        )
-        stop = next(fallen, 0) or (5 * start if len(self.marks) <= 2 else start * 4 // 3) or 1000
-        return int(float(f"{stop * 1.05:.2g}"))
+        later = (start + 2**power for power in range(4, 40))
+        fallen = (step for step in later if self.rate(step) < self.rate(start) / 8)
+        past_last_phase = 5 * start if len(self.marks) <= 2 else start * 4 // 3
+        stop = next(fallen, past_last_phase or 1000)
+        return int(float(f"{stop * 1.05:.2g}"))  # a round number
 
     def landmarks(self, stop: int, samples: int) -> list[int]:
         """Steps below `stop` that show the curve: an even spread, and both sides of each jump."""
@@ -146,20 +154,17 @@ class Curve:
             return list(range(stop))
         steps = {(stop - 1) * i // samples for i in range(samples + 1)}
         edges = [start for start, _ in self.marks]
-        edges += [end for end, _ in zip(self.cycle_ends(), range(samples), strict=False)]
+        edges += islice(self.cycle_ends(), samples)
         steps.update(edges, (edge - 1 for edge in edges))
         return sorted(step for step in steps if 0 <= step < stop)
 
+    @cached_property
     def top(self) -> int:
         """The first step with the highest rate, found by zooming in on the best landmark."""
         stop = _FAR if self.total is None else self.total + 1
-        doublings = (int(1.2**i) for i in range(190))
-        steps = sorted(
-            {
-                *self.landmarks(stop, stop if stop <= _SHORT else 256),
-                *(step for step in doublings if step < stop),
-            }
-        )
+        even = self.landmarks(stop, stop if stop <= _SHORT else 256)
+        geometric = (int(1.2**power) for power in range(190))
+        steps = sorted({*even, *(step for step in geometric if step < stop)})
         while True:
             rates = [self.rate(step) for step in steps]
             best = rates.index(max(rates))
@@ -169,7 +174,7 @@ class Curve:
             steps = sorted({steps[best], *(low + (high - low) * i // 16 for i in range(17))})
 
     def highest(self) -> float:
-        return float(self.rate(self.top()))
+        return self.rate(self.top)
 
     def _index(self, step: int) -> int:
         return bisect_right(self.segments, step, key=_START) - 1

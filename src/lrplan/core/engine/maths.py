@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Formula = Callable[[Any], Any]
 """Steps in, rates out: a number or an array of whichever library `Maths` wraps."""
 
+LAST_STEP = 2**63 - 1
 FUNCTIONS = ("sin", "cos", "tanh", "exp", "log", "log1p", "sqrt")
 
 
@@ -27,6 +28,8 @@ class Maths:
     log: Formula
     log1p: Formula
     sqrt: Formula
+    limit = LAST_STEP
+    """The last step that this library's integers can hold."""
 
     def __init__(self, library: Any = math) -> None:
         self.library = library

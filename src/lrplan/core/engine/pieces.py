@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from lrplan.core.engine import shapes
+from lrplan.core.engine.maths import LAST_STEP as LAST_STEP
 from lrplan.core.engine.maths import SCALAR, Formula, Maths
+from lrplan.core.engine.periods import Cycles
 from lrplan.core.errors import ScheduleError, quoted
-
-LAST_STEP = 2**63 - 1
-MAX_CYCLES = 100_000
 
 VANISHES = math.inf
 """The `tail` of a rate that reaches 0, or falls faster than any power of the step."""
@@ -28,13 +26,18 @@ class Piece:
     def formula(self, xp: Maths, origin: int) -> Formula:
         raise NotImplementedError
 
+    @cached_property
+    def rate(self) -> Formula:
+        """The formula for one Python integer on the piece's own clock."""
+        return self.formula(SCALAR, 0)
+
     def until(self, clock: int) -> Piece:
         """The same piece, told that it will not be read past `clock`."""
         return self
 
     def reach(self, clock: int) -> float:
         """The rate that the piece arrives at by `clock`, before any jump there."""
-        return float(self.formula(SCALAR, 0)(clock))
+        return float(self.rate(clock))
 
     def next_cycle_end(self, clock: int) -> int | None:
         """The first time after `clock` at which a cycle is complete."""
@@ -95,17 +98,24 @@ class Exponential(Piece):
 
 
 class Drops(Piece):
-    """Multiplies the rate by `gamma` every so many steps."""
+    """Multiplies the rate by `gamma` at the end of each cycle."""
 
     tail = VANISHES
 
-    def __init__(self, first: float, gamma: float, every: int) -> None:
-        self.first, self.gamma, self.every = first, gamma, every
+    def __init__(self, first: float, gamma: float, cycles: Cycles) -> None:
+        self.first, self.gamma, self.cycles = first, gamma, cycles
+
+    def until(self, clock: int) -> Piece:
+        return Drops(self.first, self.gamma, self.cycles.until(clock))
 
     def formula(self, xp: Maths, origin: int) -> Formula:
-        first, power = self.first, xp.powers(self.gamma)
-        start, every = xp.whole(origin), xp.whole(self.every)
-        return lambda t: first * power((t - start) // every)
+        first, power, position = self.first, xp.powers(self.gamma), self.cycles.position(xp, origin)
+
+        def rate(t: Any) -> Any:
+            drops, _, _ = position(t)
+            return first * power(drops)
+
+        return rate
 
     def reach(self, clock: int) -> float:
         return super().reach(clock - 1)
@@ -122,101 +132,62 @@ class PowerLaw(Piece):
 
 
 class Restarts(Piece):
-    """Cosine cycles. Their boundaries are found with integers, so no restart comes late."""
+    """Cosine cycles from `peak` down to `end`. Each starts `decay` times as high as the last."""
 
-    def __init__(
-        self,
-        peak: float,
-        end: float,
-        period: int,
-        growth: float,
-        decay: float,
-        stop: int = LAST_STEP,
-    ) -> None:
-        self.peak, self.end, self.period, self.decay = peak, end, period, decay
-        self.growth, self.stop = growth, stop
-        if growth > 1 and math.log1p(stop * (growth - 1) / period) / math.log(growth) > MAX_CYCLES:
-            raise ScheduleError(
-                f"growth={growth} makes more than {MAX_CYCLES:,} cycles of different lengths. "
-                "Use growth=1, or 1.001 or more."
-            )
+    def __init__(self, peak: float, end: float, decay: float, cycles: Cycles) -> None:
+        self.peak, self.end, self.decay, self.cycles = peak, end, decay, cycles
+        growth = cycles.growth
         if not end and not peak:
             self.tail = VANISHES
         elif not end and decay < 1:
             self.tail = -math.log(decay) / math.log(growth) if growth > 1 else VANISHES
 
     def until(self, clock: int) -> Piece:
-        return Restarts(self.peak, self.end, self.period, self.growth, self.decay, clock)
-
-    @cached_property
-    def cycles(self) -> tuple[list[int], list[int]]:
-        """The starts and the lengths of cycles that grow."""
-        factor = int(self.growth) if self.growth % 1 == 0 else self.growth
-        starts: list[int] = []
-        lengths: list[int] = []
-        start = 0
-        while factor > 1 and start <= self.stop:
-            starts.append(start)
-            lengths.append(round(self.period * factor ** len(lengths)))
-            start += lengths[-1]
-        return starts, lengths
+        return Restarts(self.peak, self.end, self.decay, self.cycles.until(clock))
 
     def formula(self, xp: Maths, origin: int) -> Formula:
-        peak, end, sin, first = self.peak, self.end, xp.sin, xp.whole(origin)
-        period, quarter_turn = xp.whole(self.period), math.pi / 2
-        shrunk = xp.powers(self.decay) if self.decay < 1 else None
-        locate = xp.locate(self.cycles[0][1:]) if self.growth > 1 else None
-        starts, lengths = xp.column(self.cycles[0], whole=True), xp.column(self.cycles[1])
+        position = self.cycles.position(xp, origin)
+        decayed = xp.powers(self.decay) if self.decay < 1 else None
 
         def rate(t: Any) -> Any:
-            clock = t - first
-            if locate:
-                cycle = locate(clock)
-                length, done = lengths[cycle], clock - starts[cycle]
-            else:
-                cycle = clock // period
-                length, done = period, clock - cycle * period
-            sine = sin(quarter_turn / length * (length - done))
+            cycle, done, length = position(t)
+            top = self.peak * decayed(cycle) if decayed else self.peak
+            sine = xp.sin(math.pi / 2 / length * (length - done))
             height = sine * sine
-            rates = (peak * shrunk(cycle) if shrunk else peak) * height
-            return rates + end * (1.0 - height) if end else rates
+            return top * height + self.end * (1.0 - height)
 
         return rate
 
     def reach(self, clock: int) -> float:
-        return self.end if self.next_cycle_end(clock - 1) == clock else super().reach(clock)
+        return self.end if self.cycles.ends_at(clock) else super().reach(clock)
 
     def next_cycle_end(self, clock: int) -> int:
-        if self.growth == 1:
-            return (clock // self.period + 1) * self.period
-        starts, lengths = self.cycles
-        cycle = bisect_right(starts, clock) - 1
-        return starts[cycle] + lengths[cycle]
+        return self.cycles.next_end(clock)
 
 
 class Triangles(Piece):
-    def __init__(self, low: float, peak: float, period: int, decay: float) -> None:
-        self.low, self.peak, self.period, self.decay = low, peak, period, decay
+    def __init__(self, low: float, peak: float, decay: float, cycles: Cycles) -> None:
+        self.low, self.peak, self.decay, self.cycles = low, peak, decay, cycles
         self.tail = 0.0 if low or (peak and decay == 1) else VANISHES
 
+    def until(self, clock: int) -> Piece:
+        return Triangles(self.low, self.peak, self.decay, self.cycles.until(clock))
+
     def formula(self, xp: Maths, origin: int) -> Formula:
-        low, peak, half, minimum = self.low, self.peak, self.period / 2, xp.minimum
-        start, period = xp.whole(origin), xp.whole(self.period)
-        shrunk = xp.powers(self.decay) if self.decay < 1 else None
+        position = self.cycles.position(xp, origin)
+        decayed = xp.powers(self.decay) if self.decay < 1 else None
 
         def rate(t: Any) -> Any:
-            clock = t - start
-            cycle = clock // period
-            done = clock - cycle * period
-            height = minimum(done, period - done) / half
-            if shrunk:
-                height = height * shrunk(cycle)
-            return peak * height + low * (1.0 - height)
+            cycle, done, length = position(t)
+            height = xp.minimum(done, length - done) / (length / 2)
+            if decayed:
+                height = height * decayed(cycle)
+            return self.peak * height + self.low * (1.0 - height)
 
         return rate
 
     def next_cycle_end(self, clock: int) -> int:
-        return (clock // self.period + 1) * self.period
+        return self.cycles.next_end(clock)
 
 
 class Points(Piece):
@@ -232,8 +203,9 @@ class Points(Piece):
         def rate(t: Any) -> Any:
             clock = t - start
             before = locate(clock)
-            step, value, after = steps[before], values[before], before + 1
-            return value + (values[after] - value) * ((clock - step) / (steps[after] - step))
+            after = before + 1
+            share = (clock - steps[before]) / (steps[after] - steps[before])
+            return values[before] + (values[after] - values[before]) * share
 
         return rate
 

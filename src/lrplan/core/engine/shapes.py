@@ -10,12 +10,13 @@ import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from lrplan.core.engine.maths import SCALAR, Formula, Maths
 from lrplan.core.errors import ScheduleError, quoted, unknown
 
 OwnShape = Callable[[Any, Any, Maths], Any]
+ShapeName = Literal["linear", "cosine", "sqrt", "log", "geometric", "exponential", "tanh"]
 ShapeLike = str | float | OwnShape
 
 
@@ -100,14 +101,14 @@ PROFILES: dict[str, Callable[[Any, Maths], Any]] = {
     "tanh": lambda x, xp: (1 - xp.tanh(10 * x - 7)) / 2,
 }
 """Falling curves over `x` from 0 to 1. "cosine[0.25:1]" is the last three quarters of one."""
-BUILT_IN = (*PLAIN, "geometric", "exponential", "tanh")
+BUILT_IN: tuple[str, ...] = get_args(ShapeName)
 _PART = r"(\w+)(?:\[(\d+\.?\d*(?:e-\d+)?):(\d+\.?\d*(?:e-\d+)?)\])?"
 _registered: dict[str, OwnShape] = {}
 
 
 @lru_cache(maxsize=1024)
 def _part(text: str) -> OwnShape | None:
-    """A stretch of a profile, scaled to make the whole move. None if `text` names no such thing."""
+    """A part of a profile, scaled to make the whole move. None if `text` names no such thing."""
     match = re.fullmatch(_PART, text, re.ASCII) if len(text) <= 100 else None
     if match is None or match[1] not in PROFILES:
         return None

@@ -10,12 +10,9 @@ from typing import Any
 import numpy as np
 
 from lrplan.core.engine.maths import Formula, Maths
-from lrplan.core.engine.pieces import LAST_STEP
 
 
 class ArrayMaths(Maths):
-    limit = LAST_STEP
-
     def where(self, condition: Any, a: Any, b: Any) -> Any:
         return self.library.where(condition, a, b)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from lrplan.core.engine.curve import Curve
 from lrplan.core.engine.maths import SCALAR, Formula, Maths
+from lrplan.core.engine.periods import Cycles
 from lrplan.core.engine.pieces import VANISHES, Piece, Segment
 
 
@@ -38,7 +39,9 @@ class Pointwise(Piece):
 
 def rescaled(curve: Curve, gain: float, pivot: float = 0.0) -> Curve:
     """The curve's distance from `pivot`, times `gain`."""
-    tail = 0.0 if pivot else curve.tail if gain else VANISHES
+    tail = curve.tail if gain else VANISHES
+    if pivot:
+        tail = 0.0
     return Pointwise([curve], lambda _, x: pivot + gain * (x - pivot), tail).curve(curve.total)
 
 
@@ -47,7 +50,8 @@ def multiplied(a: Curve, b: Curve) -> Curve:
     if a.total is not None and b.total is not None:
         total: int | None = max(a.total, b.total)
     else:  # an endless factor keeps it changing, unless the other has reached 0
-        total = next((c.total for c in (a, b) if c.total is not None and not c.rate(c.total)), None)
+        ended = (c.total for c in (a, b) if c.total is not None and c.rate(c.total) == 0)
+        total = next(ended, None)
     return Pointwise([a, b], lambda _, x, y: x * y, tail).curve(total)
 
 
@@ -55,51 +59,66 @@ def clipped(curve: Curve, low: float, high: float | None) -> Curve:
     def clip(xp: Maths, x: Any) -> Any:
         return xp.maximum(x if high is None else xp.minimum(x, high), low)
 
-    tail = 0.0 if low else VANISHES if high == 0 else curve.tail
+    tail = VANISHES if high == 0 else curve.tail
+    if low:
+        tail = 0.0
     return Pointwise([curve], clip, tail).curve(curve.total)
 
 
 class Repeat(Piece):
-    def __init__(self, curve: Curve, period: int) -> None:
-        self.curve, self.period = curve, period
-        self.tail = 0.0 if any(map(curve.rate, curve.landmarks(period, 16))) else VANISHES
+    """A finite curve, begun again with each cycle."""
+
+    def __init__(self, curve: Curve, cycles: Cycles) -> None:
+        self.curve, self.cycles = curve, cycles
+        self.length = curve.horizon()
+        self.tail = 0.0 if any(map(curve.rate, curve.landmarks(self.length, 16))) else VANISHES
 
     def formula(self, xp: Maths, origin: int) -> Formula:
-        rate, start, period = self.curve.formula(xp), xp.whole(origin), xp.whole(self.period)
-        return lambda t: rate((t - start) % period)
+        once, position = self.curve.formula(xp), self.cycles.position(xp, origin)
+
+        def rate(t: Any) -> Any:
+            _, done, _ = position(t)
+            return once(done)
+
+        return rate
 
     def reach(self, clock: int) -> float:
-        return self.curve.reach((clock - 1) % self.period + 1)
+        if self.cycles.ends_at(clock):
+            return self.curve.reach(self.length)
+        return self.curve.reach(clock - self.cycles.start_of(clock))
 
     def next_cycle_end(self, clock: int) -> int:
-        return (clock // self.period + 1) * self.period
+        return self.cycles.next_end(clock)
 
 
 class Stairs(Piece):
-    """Another curve, read once every so many steps."""
+    """Another curve, read only at the start of each stair."""
 
-    def __init__(self, curve: Curve, every: int) -> None:
-        self.curve, self.every, self.tail = curve, every, curve.tail
+    def __init__(self, curve: Curve, stairs: Cycles) -> None:
+        self.curve, self.stairs, self.tail = curve, stairs, curve.tail
 
     def formula(self, xp: Maths, origin: int) -> Formula:
-        rate, start, every = self.curve.formula(xp), xp.whole(origin), xp.whole(self.every)
-        return lambda t: rate((t - start) // every * every)
+        smooth, position = self.curve.formula(xp), self.stairs.position(xp, origin)
+        start = xp.whole(origin)
+
+        def rate(t: Any) -> Any:
+            _, done, _ = position(t)
+            return smooth(t - start - done)
+
+        return rate
 
     def reach(self, clock: int) -> float:
         return super().reach(clock - 1)
 
     def next_cycle_end(self, clock: int) -> int | None:
-        end = self.curve.next_cycle_end(clock // self.every * self.every)
-        return None if end is None else self._next_stair(end)
+        end = self.curve.next_cycle_end(self.stairs.start_of(clock))
+        return None if end is None else self.stairs.round_up(end)
 
-    def _next_stair(self, step: int) -> int:
-        return -(-step // self.every) * self.every
 
-    def stepped(self) -> Curve:
-        curve = self.curve
-        names = {self._next_stair(start): name for start, name in curve.marks}
-        endless = Curve([Segment(0, self, 0)], list(names.items()), None)
-        if curve.total is None:
-            return endless
-        whole = endless.until(self._next_stair(curve.total))
-        return Curve.joined([whole, Curve.empty(curve.rate(curve.total))])
+def stepped(curve: Curve, stairs: Cycles) -> Curve:
+    names = {stairs.round_up(start): name for start, name in curve.marks}
+    endless = Curve([Segment(0, Stairs(curve, stairs), 0)], list(names.items()), None)
+    if curve.total is None:
+        return endless
+    whole = endless.until(stairs.round_up(curve.total))
+    return Curve.joined([whole, Curve.empty(curve.rate(curve.total))])

@@ -1,4 +1,4 @@
-"""Calling a schedule: the fast path for one step, and the way to the array backends."""
+"""Calling a schedule: on one step, or on an array by way of the backends."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, overload
 from lrplan.core import arguments
 from lrplan.core.arguments import Count
 from lrplan.core.engine.curve import Curve
-from lrplan.core.engine.maths import SCALAR, Formula
-from lrplan.core.engine.pieces import LAST_STEP
+from lrplan.core.engine.maths import LAST_STEP, SCALAR, Formula
 from lrplan.core.errors import MissingFact, ScheduleError, quoted
 
 if TYPE_CHECKING:
@@ -23,17 +22,10 @@ MAX_VALUES = 10**9
 class RateFunction:
     """An immutable function of the step. Its formulas are prepared when they are first needed."""
 
-    _low: int
-    _high: int
-    _last: int
-    _main: Formula
     _starts: list[int]
     _formulas: list[Formula]
     _on_numpy: Formula
     __slots__ = (*__annotations__, "__weakref__")
-
-    def __init__(self) -> None:
-        self._set(_low=0, _high=0, _last=-1)
 
     @property
     def curve(self) -> Curve:
@@ -47,12 +39,8 @@ class RateFunction:
     def __call__(self, step: Any) -> Any: ...
     def __call__(self, step: Any) -> Any:
         """The rate of update number `step`: a float, or an array for an array of steps."""
-        if type(step) is int:
-            if self._low <= step and step < self._high:  # the longest segment needs no search
-                main = self._main  # called as a method, it would be looked up the slow way
-                return main(step)
-            if step >= 0 and step <= self._last:
-                return self._formulas[bisect_right(self._starts, step)](step)
+        if type(step) is int and 0 <= step <= LAST_STEP and self._formulas:
+            return self._formulas[bisect_right(self._starts, step)](step)
         return self._evaluate(step)
 
     def _evaluate(self, step: Any) -> Any:
@@ -64,16 +52,10 @@ class RateFunction:
         number = arguments.step(step)
         if number > LAST_STEP and curve.total is None:
             raise ScheduleError(f"step {quoted(step)} is past the limit of 2^63.")
-        if self._last < 0:
-            self._prepare_for_numbers(curve)
+        if not self._formulas:
+            self._set(_starts=[segment.start for segment in curve.segments[1:]])
+            self._set(_formulas=[segment.formula(SCALAR) for segment in curve.segments])
         return self(min(number, LAST_STEP))
-
-    def _prepare_for_numbers(self, curve: Curve) -> None:
-        edges = [*(segment.start for segment in curve.segments), curve.total or LAST_STEP]
-        formulas = [segment.formula(SCALAR) for segment in curve.segments]
-        longest = max(range(len(formulas)), key=lambda i: edges[i + 1] - edges[i])
-        self._set(_starts=edges[1:-1], _formulas=formulas, _main=formulas[longest])
-        self._set(_low=edges[longest], _high=edges[longest + 1], _last=LAST_STEP)
 
     def _numpy_formula(self) -> Formula:
         if not hasattr(self, "_on_numpy"):
