@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from lrplan.core.anatomy import family_of
 from lrplan.core.schedule import Schedule
 
 _NEAR_ZERO = 0.005  # of the peak
@@ -33,21 +34,18 @@ def remarks(schedule: Schedule) -> list[Remark]:
     return sorted([*found, *(at_the_end or _frozen(schedule, length))], key=lambda r: r.step)
 
 
-def _family(schedule: Schedule) -> dict[str, Any]:
-    """The arguments of the call underneath those that leave the clock alone."""
-    while schedule._call.name in ("bind", "scale", "clip", "stairs"):
-        schedule = next(schedule._call.operands())
-    return {"name": schedule._call.name, **dict(schedule._call.arguments)}
-
-
 def _epochs_as_steps(schedule: Schedule, length: int) -> Iterator[Remark]:
-    total, (steps, per_epoch, *_) = _family(schedule).get("total"), schedule.run
+    _, arguments = family_of(schedule)
+    total, steps, per_epoch = (
+        arguments.get("total"),
+        schedule.run.steps,
+        schedule.run.steps_per_epoch,
+    )
     if not isinstance(total, int) or total > 1000:
         return
     if steps:
-        suspect = steps >= 20 * total or (
-            per_epoch and per_epoch > 1 and steps == total * per_epoch
-        )
+        counts_epochs = per_epoch and per_epoch > 1 and steps == total * per_epoch
+        suspect = steps >= 20 * total or counts_epochs
     else:
         suspect = total < 100 or (per_epoch and total < per_epoch)
     if suspect:
@@ -87,7 +85,10 @@ def _frozen(schedule: Schedule, length: int) -> Iterator[Remark]:
 def _long_warmup(schedule: Schedule, length: int) -> Iterator[Remark]:
     name, _, stop, first, last = schedule.phases[0]
     # A plain ramp may be the first half of one cycle, which is meant to be long.
-    limit = _MUCH if name == "warmup" else 0.6 if name == "ramp" and first < (last or 0) else None
+    is_rising_ramp = name == "ramp" and first < (last or 0)
+    limit = _MUCH if name == "warmup" else None
+    if is_rising_ramp:
+        limit = 2 * _MUCH
     if limit and stop and stop >= limit * length and length >= 10:
         share = "the whole run" if stop >= length else f"{stop / length:.0%} of the run"
         yield Remark(
@@ -98,12 +99,12 @@ def _long_warmup(schedule: Schedule, length: int) -> Iterator[Remark]:
 
 
 def _unreached(schedule: Schedule, length: int) -> Iterator[Remark]:
-    family, total = _family(schedule), schedule.total or length
-    drops = [family["every"]] if family["name"] == "step_decay" else family.get("milestones", ())
+    name, arguments = family_of(schedule)
+    drops = [arguments["every"]] if name == "step_decay" else arguments.get("milestones", ())
+    total = schedule.total or length
     run = schedule.run._replace(steps=total)
-    missed = sorted(
-        step for step in (run.measure(drop, "drop") for drop in drops) if step >= length
-    )
+    steps = (run.measure(drop, "drop") for drop in drops)
+    missed = sorted(step for step in steps if step >= length)
     if missed:
         yield Remark(
             "unreached milestone",

@@ -6,6 +6,7 @@ Every check returns the one normal form of its value, so equal schedules have eq
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable
 from itertools import islice
 from numbers import Integral, Real
@@ -31,8 +32,19 @@ def _bad(name: str, value: object, wanted: str) -> ScheduleError:
     return ScheduleError(f"{name} must be {wanted}, but it is {quoted(value)}.")
 
 
+def is_traced(value: object) -> bool:
+    """Whether this is a JAX value under `jit` or `vmap`, which has no number yet."""
+    jax = sys.modules.get("jax")
+    return jax is not None and isinstance(value, jax.core.Tracer)
+
+
 def _number(name: str, value: Any, wanted: str = "a number") -> float:
     if type(value) is not float:
+        if is_traced(value):
+            raise ScheduleError(
+                f"{name} is traced by JAX, but a schedule is built from plain numbers. To trace "
+                "its height, build it with a peak of 1.0 and multiply: `peak * schedule`."
+            )
         if getattr(value, "ndim", None) == 0:  # a NumPy, torch or JAX scalar
             value = value.item()
         if isinstance(value, bool) or not isinstance(value, Real):
@@ -138,7 +150,10 @@ def offset(name: str, value: Any) -> int:
 
 
 def bad_step(value: object) -> ScheduleError:
-    return _bad("a step", value, "a whole number of updates, 0 or more")
+    error = _bad("a step", value, "a whole number of updates, 0 or more")
+    if type(value) is int and "optax" in sys.modules:
+        return ScheduleError(f"{error} If optax.join_schedules made it so, give that a JAX array.")
+    return error
 
 
 def step(value: Any) -> int:

@@ -263,6 +263,8 @@ class Schedule(RateFunction):
         return from_plan(transforms.Product(self._plan, plan_of(other)))
 
     def __mul__(self, other: float | Part) -> Schedule:
+        if arguments.is_traced(other):  # it has no value to record, so this is a plain function
+            return cast("Schedule", lambda step: other * self(step))
         if callable(other) or isinstance(other, str):
             return self._multiply(other)
         return self._scale(other)
@@ -270,7 +272,7 @@ class Schedule(RateFunction):
     def __rmul__(self, other: float | Part) -> Schedule:
         if callable(other) or isinstance(other, str):
             return as_schedule(other) * self
-        return self._scale(other)
+        return self * other
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data, which `from_dict` reads back."""
@@ -302,7 +304,7 @@ class Schedule(RateFunction):
         rounded = anatomy.with_rounded_periods(self)
         if rounded is self or not rounded.is_complete:
             return self
-        stop = rounded.total or 10**6
+        stop = (rounded.total or 10**6) + 1
         return rounded if rounded.total != self.total or difference(rounded, self, stop) else self
 
 
