@@ -49,7 +49,7 @@ def _carry_on(old: Curve, longer: Curve, at: int, total: int) -> Curve:
     if old.rate(at) == longer.rate(at) and (at or old.rate(0)):
         return longer.after(at)
     # A warmup under way finishes as planned, and its peak is held until the longer one's is over.
-    warm = min(max(at, old.top), total - 1)
+    warm = min(_end_of_rise(old, at), total - 1)
     joins = min(max(warm, longer.top), total - 1)
     in_use, planned, end = old.rate(warm), longer.rate(joins), longer.rate(total)
     if in_use == planned:
@@ -62,3 +62,10 @@ def _carry_on(old: Curve, longer: Curve, at: int, total: int) -> Curve:
             rest = clipped(rest, 0.0, old.highest())
     waiting = Curve.of(Flat(in_use), "hold").until(joins - warm)
     return Curve.joined([old.after(at).until(warm - at), waiting, rest])
+
+
+def _end_of_rise(curve: Curve, at: int) -> int:
+    """The step of the curve's top, or `at` if that is behind."""
+    # The top is nearly always at the start of an early phase, which saves searching a long past.
+    seen = max(curve.rate(start) for start, _ in curve.marks[:8] if start <= at)
+    return at if curve.after(at).highest() <= seen else max(at, curve.top)

@@ -45,6 +45,9 @@ class Maths:
     def maximum(self, a: Any, b: Any) -> Any:
         return a if a > b else b
 
+    def power(self, base: Any, exponent: float) -> Any:
+        return base**exponent
+
     def whole(self, steps: int) -> Any:
         """A number of steps in a form that can be subtracted from this library's steps."""
         return steps

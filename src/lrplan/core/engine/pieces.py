@@ -128,7 +128,7 @@ class PowerLaw(Piece):
 
     def formula(self, xp: Maths, origin: int) -> Formula:
         first, scale, power, start = self.first, float(self.timescale), self.power, xp.whole(origin)
-        return lambda t: first * (scale / (scale + (t - start))) ** power
+        return lambda t: first * xp.power(scale / (scale + (t - start)), power)
 
 
 class Restarts(Piece):

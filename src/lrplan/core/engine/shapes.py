@@ -50,7 +50,7 @@ def _cosine(xp: Maths, span: Span) -> Formula:
 
 def _power(xp: Maths, span: Span, power: float) -> Formula:
     _, foot, run, _, low, rise, _ = span
-    return lambda t: low + rise * ((t - foot) / run) ** power
+    return lambda t: low + rise * xp.power((t - foot) / run, power)
 
 
 def _sqrt(xp: Maths, span: Span) -> Formula:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -19,19 +20,21 @@ _BLOCK = 32_768  # steps at a time, so that a formula's temporaries take no memo
 
 
 class NumPyMaths(ArrayMaths):
+    """Gives the same bits as Python's numbers do. `ArrayMaths(np)` is faster, to within an ulp."""
+
     def __init__(self) -> None:
         super().__init__(np)
+        for name in ("exp", "log", "log1p", "tanh"):  # NumPy's own vary with the processor
+            setattr(self, name, np.vectorize(getattr(math, name), otypes=[float]))
+
+    def power(self, base: Any, exponent: float) -> Any:
+        return np.float_power(base, exponent)
 
     def each(self, function: Callable[[int], float]) -> Formula:
         return lambda t: np.array([function(step) for step in t.tolist()])
 
     def powers(self, base: float) -> Formula:
-        def power(exponents: Any) -> Any:
-            # NumPy's power can differ from Python's in the last bit, and exponents repeat.
-            distinct, rows = np.unique(exponents, return_inverse=True)
-            return np.array([base**n for n in distinct.tolist()])[rows]
-
-        return power
+        return lambda exponents: np.float_power(base, exponents)
 
     def piecewise(self, segments: Sequence[Segment]) -> Formula:
         starts = [segment.start for segment in segments[1:]]
