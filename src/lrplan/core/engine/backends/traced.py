@@ -122,14 +122,14 @@ class TensorFlowMaths(FloatMaths):
         self.tf = tensorflow
 
     def rates(self, curve: Curve, steps: Any) -> Any:
-        """The curve at `steps`, as float32, or as float64 for steps that are."""
+        """The curve at `steps`. AutoGraph is kept out: the formulas have no branch to rewrite."""
 
-        @self.tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
         def evaluate(t: Any) -> Any:
             return curve.formula(self)(self.maximum(t, 0.0))
 
-        rates = evaluate(self.tf.cast(steps, "float64"))
-        return rates if steps.dtype == "float64" else self.tf.cast(rates, "float32")
+        return self.tf.autograph.experimental.do_not_convert(evaluate)(
+            self.tf.cast(steps, "float64")
+        )
 
     def place(self, array: Any) -> Any:
         return self.tf.convert_to_tensor(array, dtype="float64")
