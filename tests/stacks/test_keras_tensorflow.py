@@ -48,10 +48,11 @@ def test_any_schedule_in_a_graph_and_under_xla(s):
     [
         lp.restarts(1, period=10, growth=2, decay=0.5, warmup=5),
         lp.cyclic(0.1, 1, period=7, decay=0.9) * lp.exponential(1, gamma=1 - 1e-9),
+        lp.restarts(1, period="25%").bind(steps=10_001),
         lp.interpolate([0, 10**9, 10**10], [0, 1, 0]),
         lp.chain(*(lp.ramp(i % 3, i % 5, over=7, shape="cosine") for i in range(1000))),
     ],
-    ids=["restarts", "product", "points", "a thousand phases"],
+    ids=["restarts", "product", "uneven cycles", "points", "a thousand phases"],
 )
 def test_far_steps_one_at_a_time_under_xla(s):
     step = tf.Variable(0, dtype="int64")
@@ -93,7 +94,7 @@ def test_two_replicas():
         model.compile(SGD(Schedule(PLAN)), "mae")
     weights = [0.0]
     recorder = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: weights.append(layer.get_weights()[0].item())
+        on_train_batch_end=lambda batch, logs: weights.append(layer.get_weights()[0].item())
     )
     halver = keras.callbacks.LearningRateScheduler(lambda epoch, lr: lr / 2 if epoch else lr)
     pairs = tf.data.Dataset.from_tensor_slices(data(8)).batch(2)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -152,11 +152,12 @@ def attach(model: Any) -> list[LiveRate]:
     """Give a `LiveRate` to each of the model's optimizers that has a schedule of ours."""
     rates: list[LiveRate] = []
     for name, outermost, optimizer in _optimizers(model):
-        rate = optimizer._learning_rate  # `learning_rate` gives only the present value
+        # The public `learning_rate` evaluates the schedule, on TensorFlow even to replace it.
+        rate = optimizer._learning_rate
         if isinstance(rate, core.Schedule):
             rate = Schedule(rate)
         if isinstance(rate, Schedule):
-            optimizer.learning_rate = rate = LiveRate(rate, optimizer)
+            optimizer._learning_rate = rate = LiveRate(rate, optimizer)
             optimizer.lrplan = _WeightsEntry(rate)
         if isinstance(rate, LiveRate) and rate not in rates:
             rate.model, rate.name, rate.was_restored = model, name, False
@@ -167,15 +168,22 @@ def attach(model: Any) -> list[LiveRate]:
 
 def _optimizers(model: Any) -> Iterator[tuple[str, Any, Any]]:
     """Each optimizer that does the updating: a name for it, its outermost wrapper, and itself."""
-    for attribute, value in list(vars(model).items()):
+    # Private attributes go last, because TensorFlow repeats the public ones there.
+    for attribute, value in sorted(vars(model).items(), key=lambda item: item[0].startswith("_")):
         found = [
             (outermost, inner)
-            for outermost in keras.tree.flatten(value)
+            for outermost in _members(value)
             if isinstance(outermost, keras.Optimizer)
             for inner in _unwrapped(outermost)
         ]
         for index, (outermost, inner) in enumerate(found):
             yield f"{attribute}_{index}" if len(found) > 1 else attribute, outermost, inner
+
+
+def _members(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _unwrapped(optimizer: Any) -> list[Any]:
