@@ -151,7 +151,7 @@ def deepspeed_case(rng):
             rng, lr_range_test_min_lr=[lr], lr_range_test_step_size=[1, 7, 50],
             lr_range_test_step_rate=[0, 0.3, 5], lr_range_test_staircase=[True])),
     ])  # fmt: skip
-    opt, facts, written = optimizer(lr), {"steps": total}, dict(params)
+    opt, facts, written = optimizer(lr), {"steps": total, "tool_version": "0.20.4"}, dict(params)
     scheduler = getattr(import_deepspeed_schedules(), kind)(opt, **params)
     if rng.random() < 0.3:
         if "warmup_num_steps" in params:

@@ -23,7 +23,7 @@ from lrplan import importers
 def test_random_configs_agree_with_the_peer(peer, configs, tolerance, save):
     for seed in range(configs):
         name, text, facts, rates = CASES[peer](random.Random(seed))
-        schedule, _ = importers.read(save(name, text), **facts)
+        schedule = importers.convert(save(name, text), **facts).schedule
         # What is printed must give the same rates, also once another command has bound it.
         printed = lp.parse(str(schedule)).bind(steps=len(rates))
         for each in (schedule, printed):

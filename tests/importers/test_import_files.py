@@ -54,11 +54,11 @@ def deepspeed(kind, **params):
         ARGS.replace("cosine", "SchedulerType.COSINE"),
         ARGS.replace("warmup_ratio", "warmup_steps"),
         ARGS + "warmup_steps: 0\nlr_scheduler_kwargs: '{}'\nnum_train_epochs: 3.0\ndeepspeed:\n",
-        "base_model: m\nlearning_rate: 0.0001\nwarmup_ratio: 0.1009\nmax_steps: 1000\n",  # Axolotl
+        "rates: {peak: 1e-4}\n" + ARGS.replace("1e-4", "${rates.peak}"),
     ],
 )
 def test_yaml_as_people_write_it(content, save):
-    assert str(importers.read(save("args.yaml", content))[0]) == TEXT
+    assert str(importers.convert(save("args.yaml", content)).schedule) == TEXT
 
 
 def test_what_transformers_itself_saves(save, tmp_path):
@@ -66,7 +66,8 @@ def test_what_transformers_itself_saves(save, tmp_path):
 
     named = {"lr_scheduler_type": "cosine", "warmup_steps": 0.1, "max_steps": 1000}
     args = TrainingArguments(tmp_path, learning_rate=1e-4, **named)
-    assert importers.read(save("args.json", args.to_json_string())) == (lp.parse(TEXT), [])
+    imported = importers.convert(save("args.json", args.to_json_string()))
+    assert (imported.schedule, imported.notes) == (lp.parse(TEXT), [])
 
 
 def test_what_keras_itself_saves(save, tmp_path):
@@ -138,9 +139,9 @@ def test_surprises_are_pointed_out(name, content, facts, note, save):
         ("a.yaml", ARGS.replace("cosine", "reduce_lr_on_plateau"), {}, "reduce_lr_on_plateau"),
         ("a.yaml", ARGS + "lr_scheduler_kwargs: {min_lr: 1}", {}, "min_lr"),
         ("a.yaml", ARGS + "cosine_min_lr_ratio: 0.1", {}, "cosine_min_lr_ratio"),
-        ("a.yaml", ARGS.replace("1e-4", "${lr}"), {}, "learning_rate must be a number"),
+        ("a.yaml", ARGS.replace("1e-4", "${lr}"), {}, "does not settle"),
         ("a.yaml", ARGS, {"steps": 2000}, "max_steps makes it 1,000"),
-        ("a.yaml", ARGS, {"learning_rate": 1}, "learning_rate was given"),
+        ("a.yaml", ARGS, {"learning_rate": 1}, "was given as 1"),
         ("a.yaml", ARGS, {"step": 1}, "Did you mean 'steps'"),
         ("a.yaml", f"a:\n{indented(ARGS)}b: {{warmup_epochs: 2}}", {}, "warmup_epochs"),
         ("a.yaml", "sched: cosine\nlr_noise: [0.4, 0.9]", {}, "lr_noise"),
@@ -150,7 +151,7 @@ def test_surprises_are_pointed_out(name, content, facts, note, save):
         ("a.json", {"class_name": "Mine", "config": DECAY}, {}, "'Mine'"),
         ("a.sh", "x --lr 1 --train-iters 9 --global-batch-size 8", {"samples_per_step": 4}, "8"),
         ("a.json", {"log_history": [], "max_steps": 5}, {}, "lrplan identify"),
-        ("a.json", {"name": "x"}, {}, "no schedule"),
+        ("a.json", {"name": "x"}, {}, "no tool that lrplan knows"),
         ("a.json", '{"learning_rate": 1,}', {}, "line 1"),
         ("a.yaml", "a: [1\nb: 2", {}, "line 2"),
         ("a.txt", "cosin(1)", {}, "Did you mean 'cosine'"),
@@ -167,7 +168,7 @@ def test_refusals_name_their_cause(name, content, facts, cause, save):
 
 def test_missing_facts_are_asked_for_by_flag_or_keyword(save, cli):
     epochs = save("args.yaml", ARGS.replace("max_steps: 1000", "num_train_epochs: 2.5"))
-    with pytest.raises(MissingFact, match="Give steps_per_epoch="):
+    with pytest.raises(MissingFact, match="Give `steps_per_epoch=`"):
         lp.load(epochs)
     assert "Give --steps-per-epoch" in cli("show", epochs).err
     assert cli("import", epochs, "--steps-per-epoch", 400).out == f"{TEXT}\n"
@@ -175,7 +176,7 @@ def test_missing_facts_are_asked_for_by_flag_or_keyword(save, cli):
     assert (
         "--world-size" in cli("import", save("t.yaml", "sched: step"), "--steps-per-epoch", 5).err
     )
-    with pytest.raises(MissingFact, match="warmup_steps= and learning_rate="):
+    with pytest.raises(lp.ScheduleError, match="`warmup_steps=` and `learning_rate=`"):
         lp.load(save("ds.json", AUTO), steps=10)
 
 
@@ -189,11 +190,12 @@ def test_another_command_leads_to_an_import_that_works(save, cli):
 
 
 def test_a_deepspeed_scheduler_replaces_that_of_the_training_arguments(save):
-    expected, _ = importers.read(
-        save("ds.json", AUTO), steps=1000, learning_rate=1e-4, warmup_steps=100
-    )
+    expected = importers.convert(AUTO, steps=1000, learning_rate=1e-4, warmup_steps=100).schedule
     for value in ("ds.json", json.dumps(AUTO)):
-        assert importers.read(save("runs/args.yaml", f"{ARGS}deepspeed: {value}"))[0] == expected
+        assert (
+            importers.convert(save("runs/args.yaml", f"{ARGS}deepspeed: {value}")).schedule
+            == expected
+        )
 
 
 def test_limits(save, tmp_path):
@@ -215,7 +217,6 @@ def test_limits(save, tmp_path):
         (save("g.json", "[" + "[]," * 600_000), "500,000 lists"),
         (tmp_path / "big.keras", "10 MB"),
         (tmp_path / "huge.json", "200 MB"),
-        (tmp_path, "folder"),
     ]:
         with pytest.raises(lp.ScheduleError, match=cause):
             lp.load(path)
@@ -251,7 +252,7 @@ def test_only_our_own_errors_come_out(peer, save):
         name, text, facts, _ = CASES[peer](rng)
         for _ in range(25):
             try:
-                schedule, _ = importers.read(save(name, mutated(rng, text)), **facts)
+                schedule = importers.convert(save(name, mutated(rng, text)), **facts).schedule
             except lp.ScheduleError:
                 continue
             read += 1

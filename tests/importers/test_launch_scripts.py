@@ -44,7 +44,7 @@ SCRIPTS = {
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_script_gives_its_schedule(name, save):
-    assert str(importers.read(save("train.sh", SCRIPTS[name]))[0]) == TEXT
+    assert str(importers.convert(save("train.sh", SCRIPTS[name])).schedule) == TEXT
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
@@ -52,7 +52,7 @@ def test_script_gives_its_schedule(name, save):
 def test_bash_passes_the_same_flags(name, save):
     script = save("run.sh", 'train() { echo "$@"; }\n' + SCRIPTS[name])
     ran = subprocess.run([shutil.which("bash"), script], capture_output=True, text=True, env={})
-    assert str(importers.read(save("flags.txt", ran.stdout))[0]) == TEXT
+    assert str(importers.convert(save("flags.txt", ran.stdout)).schedule) == TEXT
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_bash_passes_the_same_flags(name, save):
     ],
 )
 def test_fragments_and_saved_variants(text, save):
-    assert str(importers.read(save("flags", text))[0]) == TEXT
+    assert str(importers.convert(save("flags", text)).schedule) == TEXT
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_an_unknown_value_is_asked_for(script, variable, value, save, cli):
     ran = cli("import", path)
     assert ran.code == 2
     assert f"'{variable}'" in ran.err
-    assert "--set NAME=VALUE" in ran.err
+    assert f"--set {variable}=VALUE" in ran.err
     assert cli("import", path, "--set", f"{variable}={value}").out == f"{TEXT}\n"
 
 
@@ -97,10 +97,10 @@ def test_an_unknown_value_is_asked_for(script, variable, value, save, cli):
         (f"train {PLAIN}\ntrain {PLAIN} --lr 1", "several commands"),
         (f"train --lr 3e-4\n  {REST}", "backslash"),
         (f'train "{PLAIN}', 'closing "'),
-        (f"train {PLAIN} --lr-decay-tokens 100", "--lr-decay-tokens"),
+        (f"train {PLAIN} --lr-decay-epochs 100", "--lr-decay-epochs"),
         (f"train {PLAIN} --step-batch-size-schedule 0:8", "--step-batch-size-schedule"),
         (f"train {PLAIN} --lr-decay-samples 5", "--lr-decay-samples"),
-        (f"train {REST}", "--lr is missing"),
+        (f"train {REST}", "has no --lr"),
         (f"A=x\n{'A=$A$A;' * 60}\ntrain {PLAIN}", "expands to over"),
         (f"f() {{ f; f; }}\nf\ntrain {PLAIN}", "nests deeper"),
         (f"train {PLAIN} {'$(' * 5000}", "nests deeper"),
@@ -123,7 +123,7 @@ def test_a_run_of_millions_of_steps_has_a_short_exact_form(save):
     batch, warmup, end = 128, 3_906_252, 1_949_218_748
     flags = f"--global-batch-size {batch} --lr-warmup-samples {warmup} --lr-decay-samples {end}"
     script = f"train {flags} --train-samples 1953125000 --lr 1 --lr-decay-style cosine"
-    schedule, _ = importers.read(save("train.sh", script))
+    schedule = importers.convert(save("train.sh", script)).schedule
     assert len(str(schedule)) < 300
     for step in (30_518, 10**6, 7_654_321, 15_228_271):
         share = (step * batch - warmup) / (end - warmup)

@@ -1,13 +1,14 @@
-"""From another tool's curve, described piece by piece, to the shortest exact schedule.
+"""From another tool's curve, described part by part, to the shortest exact schedule.
 
 Other tools put the ends of a phase between steps, or let one phase hide the start of the next.
-An importer only says where each piece lies. `draw` finds the call that a person would write.
+An importer only says where each part lies. `assemble` finds the call that a person would write.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from lrplan.core.engine.maths import SCALAR
@@ -15,9 +16,9 @@ from lrplan.core.engine.shapes import PROFILES
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.annealed import cosine, linear, one_cycle, polynomial, wsd
-from lrplan.families.endless import constant, inverse_time
+from lrplan.families.endless import constant, inverse_time, multistep, step_decay
 from lrplan.families.phases import chain, hold, interpolate, ramp
-from lrplan.importers.facts import Missing
+from lrplan.importers.questions import ask
 
 MAX_PIECES = 20_000
 MAX_TABLE = 2_000_000
@@ -58,7 +59,7 @@ class Excerpt(NamedTuple):
     schedule: Schedule
 
 
-class Table(NamedTuple):
+class Pointwise(NamedTuple):
     """The last resort: the rate of each step, for a `setting` that no shape reproduces."""
 
     start: int
@@ -66,11 +67,11 @@ class Table(NamedTuple):
     setting: str
 
 
-Piece = Arc | Excerpt | Table
+Part = Arc | Excerpt | Pointwise
 
 
 def tidy(number: float) -> float:
-    """Without the dust of float arithmetic: 3e-4 * 0.1 is 3e-5."""
+    """Without the rounding error of float arithmetic: 3e-4 * 0.1 is 3e-5."""
     return float(f"{number:.13g}")
 
 
@@ -107,12 +108,12 @@ def power_law(first: float, timescale: float, power: float) -> Schedule:
     return inverse_time(tidy(first), timescale=tidy(timescale), power=power)
 
 
-def draw(pieces: Iterable[Piece], total: int | None, every: int = 1) -> Schedule:
+def assemble(pieces: Iterable[Part], total: int | None, every: int = 1) -> Schedule:
     """The pieces, in the order of their starts, over a run that changes its rate `every` steps.
 
     With no `total`, the schedule ends where its last piece does.
     """
-    shown: list[Piece] = []
+    shown: list[Part] = []
     for count, piece in enumerate(pieces):
         if not count:
             piece = piece._replace(start=0)
@@ -124,11 +125,13 @@ def draw(pieces: Iterable[Piece], total: int | None, every: int = 1) -> Schedule
             shown.pop()
         if not (shown and _carries_on(shown[-1], piece)):
             shown.append(piece)
+    if stepped := _stepped(shown, total, every):
+        return stepped
     schedule = _family(shown, total) or _chained(shown, total, every)
-    return fit(schedule, total, every)
+    return within(schedule, total, every)
 
 
-def fit(schedule: Schedule, total: int | None, every: int = 1) -> Schedule:
+def within(schedule: Schedule, total: int | None, every: int = 1) -> Schedule:
     if every > 1 and (len(schedule.curve.marks) > 1 or schedule.curve.marks[0][1] != "hold"):
         schedule = schedule.stairs(every)
     return schedule if total is None or schedule.total == total else schedule.until(total)
@@ -148,13 +151,13 @@ def endless(
         settings.update(total=max(total, steps))
     if steps and start > peak:
         rest = family(peak, warmup=steps, **settings).shift(steps)
-        return fit(chain(ramp(start, peak, over=steps), rest), total)
+        return within(chain(ramp(start, peak, over=steps), rest), total)
     if steps:
         settings.update(warmup=steps, warmup_from=start)
-    return fit(family(peak, **settings), total)
+    return within(family(peak, **settings), total)
 
 
-def _carries_on(before: Piece, piece: Piece) -> bool:
+def _carries_on(before: Part, piece: Part) -> bool:
     """Whether `piece` only holds the rate that `before` has already reached."""
     return (
         isinstance(before, Arc)
@@ -164,7 +167,7 @@ def _carries_on(before: Piece, piece: Piece) -> bool:
     )
 
 
-def _family(pieces: Sequence[Piece], total: int | None) -> Schedule | None:
+def _family(pieces: Sequence[Part], total: int | None) -> Schedule | None:
     """One family's call, if the pieces are at most a rise and then a fall from the same peak."""
     arcs = [p for p in pieces if isinstance(p, Arc) and p.whole and p.start <= max(p.begin, 0)]
     if len(arcs) != len(pieces) or len(arcs) > 2:
@@ -200,18 +203,41 @@ def _family(pieces: Sequence[Piece], total: int | None) -> Schedule | None:
     return schedule.shift(-wait) if wait else schedule
 
 
-def _chained(pieces: Sequence[Piece], total: int | None, every: int) -> Schedule:
+def _stepped(pieces: Sequence[Part], total: int | None, every: int) -> Schedule | None:
+    """`step_decay` or `multistep`, if a straight rise at most is followed by drops of one ratio."""
+    arcs = [piece for piece in pieces if isinstance(piece, Arc)]
+    head, levels = arcs[0] if arcs else None, arcs[1:]
+    if head is None or not levels or len(arcs) < len(pieces):
+        return None
+    rises = head.first < head.last and head.shape == "linear" and every == 1
+    joined = head.begin == 0 and head.whole and head.end <= levels[0].start
+    if not joined or not (rises or head.first == head.last):
+        return None
+    if any(level.first != level.last or not level.last for level in levels) or not head.last:
+        return None
+    drops = [level.start for level in levels]
+    gamma = float(f"{levels[0].last / head.last:.6g}")
+    ratios = [after.last / before.last for before, after in pairwise(arcs)]
+    if gamma >= 1 or not all(math.isclose(ratio, gamma, rel_tol=2e-12) for ratio in ratios):
+        return None
+    if any(drop % every for drop in drops):
+        return None
+    rise = (int(head.end), head.first)
+    if total and len(drops) > 3 and drops == list(range(drops[0], total, drops[0])[: len(arcs)]):
+        return endless(step_decay, head.last, total, *rise, every=drops[0], gamma=gamma)
+    return endless(multistep, head.last, total, *rise, milestones=drops, gamma=gamma)
+
+
+def _chained(pieces: Sequence[Part], total: int | None, every: int) -> Schedule:
     parts: list[Schedule] = []
     stops = [*(piece.start for piece in pieces[1:]), total]
     for piece, stop in zip(pieces, stops, strict=True):
         if isinstance(piece, Arc):
             parts += _legs(piece, stop, every)
         elif isinstance(piece, Excerpt):
-            parts.append(fit(piece.schedule, stop and stop - piece.start))
+            parts.append(within(piece.schedule, stop and stop - piece.start))
         elif stop is None:
-            raise Missing(
-                f"with this {piece.setting}, the curve is worked out step by step", "steps"
-            )
+            raise ask(f"with this {piece.setting}, the curve is worked out step by step", "steps")
         else:
             parts.append(tabulate(piece, stop, every))
     return parts[0] if len(parts) == 1 else chain(*parts)
@@ -233,10 +259,10 @@ def _legs(arc: Arc, stop: int | None, every: int) -> list[Schedule]:
 def _moving(arc: Arc, low: int, high: int, every: int) -> list[Schedule]:
     powered = not isinstance(arc.shape, str)
     if powered and (arc.first < arc.last or not arc.whole):
-        return [tabulate(Table(low, arc.rate, "power"), high, every)]
+        return [tabulate(Pointwise(low, arc.rate, "power"), high, every)]
     if arc.whole and arc.shape != "linear":
         whole = ramp(arc.first, arc.last, over=int(arc.end - arc.begin), shape=arc.shape)
-        return [fit(whole.shift(low - int(arc.begin)) if low > arc.begin else whole, high - low)]
+        return [within(whole.shift(low - int(arc.begin)) if low > arc.begin else whole, high - low)]
     # A ramp aims at the step after its last. If the arc ends before that, it stops a step early.
     aim = min(high, math.floor(arc.end))
     first, last = tidy(arc.rate(low)), tidy(arc.rate(aim))
@@ -250,24 +276,28 @@ def _moving(arc: Arc, low: int, high: int, every: int) -> list[Schedule]:
     return [*legs, hold(last, over=1)] if aim < high else legs
 
 
-def tabulate(table: Table, stop: int, every: int = 1) -> Schedule:
+def check_pointwise(steps: int, setting: str) -> None:
+    if steps > MAX_TABLE:
+        raise ScheduleError(
+            f"with this {setting}, the curve is worked out step by step, "
+            f"and the limit for that is {MAX_TABLE:,} steps."
+        )
+
+
+def tabulate(table: Pointwise, stop: int, every: int = 1) -> Schedule:
     """Straight lines through the rate of every step that is used, less the points on a line."""
     import numpy as np
 
     first = -(-table.start // every) * every
-    if (stop - first) // every > MAX_TABLE:
-        raise ScheduleError(
-            f"with this {table.setting}, the curve is worked out step by step, "
-            f"and the limit for that is {MAX_TABLE:,} steps."
-        )
+    check_pointwise((stop - first) // every, table.setting)
     steps = [*([table.start] if first > table.start else []), *range(first, stop, every)]
     rates = np.array([table.rate(step) for step in steps], dtype=float)
     steps, rates = [*steps, stop], np.append(rates, rates[-1])
-    at, dust = np.array(steps) - table.start, 1e-12 * rates.max()
-    rates[(rates < 0) & (rates >= -dust)] = 0
-    bends = np.abs(np.diff(np.diff(rates) / np.diff(at))) > dust / every
+    at, tolerance = np.array(steps) - table.start, 1e-12 * rates.max()
+    rates[(rates < 0) & (rates >= -tolerance)] = 0
+    bends = np.abs(np.diff(np.diff(rates) / np.diff(at))) > tolerance / every
     kept = np.concatenate([[True], bends, [True]])
-    if np.abs(np.interp(at, at[kept], rates[kept]) - rates).max() > 10 * dust:
+    if np.abs(np.interp(at, at[kept], rates[kept]) - rates).max() > 10 * tolerance:
         kept[:] = True
     return interpolate(at[kept], list(map(tidy, rates[kept].tolist())))
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from functools import partial, reduce
-from itertools import pairwise
-from operator import mul
+from functools import partial
 from typing import Any
 
 from torch.optim import lr_scheduler as stock
@@ -15,32 +13,15 @@ from torch.optim import lr_scheduler as stock
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule, as_schedule
-from lrplan.families.cycles import cyclic, restarts
-from lrplan.families.endless import exponential, multistep, step_decay
-from lrplan.families.phases import chain, ramp
-from lrplan.importers import ImportNote, transformers
-from lrplan.importers.arcs import (
-    Excerpt,
-    Piece,
-    Table,
-    arc,
-    draw,
-    endless,
-    fit,
-    flat,
-    tabulate,
-    tidy,
-)
-from lrplan.importers.facts import Facts, Missing
-from lrplan.importers.settings import Settings, cannot_reproduce
+from lrplan.importers import ImportNote, get_scheduler, torch_classes
+from lrplan.importers.arcs import Pointwise, tabulate, tidy
+from lrplan.importers.config import Config
+from lrplan.importers.facts import Facts
+from lrplan.importers.questions import ask, cannot_reproduce
+from lrplan.importers.torch_classes import Drawn, Stepping
 from lrplan.torch.replay import position, rate_at, replay
 from lrplan.torch.scheduler import Scheduler
 
-_FACTORS = (
-    stock.StepLR, stock.MultiStepLR, stock.ConstantLR, stock.LinearLR, stock.ExponentialLR,
-    stock.PolynomialLR,
-)  # fmt: skip
-"""The schedulers that only multiply the rate that they find."""
 _TRANSFORMERS = {
     "_get_constant_schedule_with_warmup_lr_lambda": "constant_with_warmup",
     "_get_linear_schedule_with_warmup_lr_lambda": "linear",
@@ -99,8 +80,8 @@ def _check(scheduler: Any) -> None:
 
 def _check_rate(schedule: Schedule, step: int, rate: float, group: dict[str, Any]) -> None:
     """The scheduler's settings must explain the rate that it has now."""
-    dust = 1e-6 * max(float(group.get("initial_lr", 0)), schedule(0))
-    if not math.isclose(schedule(step), rate, rel_tol=1e-3, abs_tol=dust):
+    tolerance = 1e-6 * max(float(group.get("initial_lr", 0)), schedule(0))
+    if not math.isclose(schedule(step), rate, rel_tol=1e-3, abs_tol=tolerance):
         raise ScheduleError(
             f"the scheduler's rate is {rate:g}, but its settings give {schedule(step):g} at step "
             f"{step:,}. Something else has changed the rate, such as a second scheduler. "
@@ -108,179 +89,106 @@ def _check_rate(schedule: Schedule, step: int, rate: float, group: dict[str, Any
         )
 
 
+class _NoFormula(Exception):
+    """The scheduler has to be run."""
+
+
 def _convert(scheduler: Any, group: int, total: int | None, facts: Facts) -> Schedule:
-    found = _known(scheduler, group, total, facts)
-    if isinstance(found, Schedule):
-        return fit(found, total)
-    if found is not None:
-        return draw(found, total)
     name = type(scheduler).__name__
-    if type(scheduler) in (stock.LambdaLR, stock.CyclicLR):
-        rate = rate_at(scheduler, group)
+    if type(scheduler) is stock.OneCycleLR and (total or 0) > scheduler.total_steps:
+        last = scheduler.total_steps
+        raise ScheduleError(f"steps={total:,}, but this OneCycleLR stops after {last:,}.")
+    try:
+        return torch_classes.finished(_drawn(scheduler, group, facts, total), Stepping(0, total))
+    except _NoFormula:
         if total is None:
-            facts.note(f"this {name} is kept as a function. For a text form, give steps=.")
-            return as_schedule(rate)
-    elif total is None:
-        raise Missing(f"this {name} has no known formula, so a copy is run step by step", "steps")
-    else:
-        rate = replay(scheduler, group)
-    return tabulate(Table(0, rate, name), total)
+            why = f"this {name} has no known formula, so a copy is run step by step"
+            raise ask(why, "steps") from None
+        return tabulate(Pointwise(0, replay(scheduler, group), name), total)
 
 
-def _known(s: Any, group: int, total: int | None, facts: Facts) -> Schedule | list[Piece] | None:
+def _drawn(scheduler: Any, group: int, facts: Facts, total: int | None) -> Drawn:
     """The curve of a stock scheduler. A subclass may do anything, so only exact types count."""
-    kind = type(s)
+    kind = type(scheduler)
     if kind is stock.SequentialLR:
-        return _sequence(s, group, total, facts)
-    if kind is stock.ChainedScheduler:
-        return _product(s, group, total, facts)
-    if getattr(s, "cycle_momentum", False):
-        facts.note(f"{kind.__name__} also cycles the momentum. Only the rate is converted.")
-    if kind is stock.OneCycleLR:
-        return _one_cycle(s, s.optimizer.param_groups[group], total)
-    base = float(s.base_lrs[group])
-    if kind in _FACTORS:
-        return _factor(s, base, total)
-    if kind is stock.CosineAnnealingLR:
-        if total is None:
-            facts.note("past T_max, PyTorch's cosine rises again. To include that, give steps=.")
-        levels, turns = (base, float(s.eta_min)), range(math.ceil((total or 1) / s.T_max))
-        if len(turns) > 1:
-            facts.note(f"this cosine rises again after T_max={s.T_max:,} steps.")
-        if len(turns) > 3 and s.T_max % 1 == 0:
-            down, up = (
-                ramp(*ends, over=s.T_max, shape="cosine") for ends in (levels, levels[::-1])
-            )
-            return chain(down, up).repeat()
-        return [
-            arc(levels[i % 2], levels[1 - i % 2], i * s.T_max, (i + 1) * s.T_max, "cosine")
-            for i in turns
-        ]
-    if kind is stock.CosineAnnealingWarmRestarts and s.eta_min <= base:
-        return endless(restarts, base, total, period=s.T_0, growth=s.T_mult, end=s.eta_min)
-    if kind is stock.CyclicLR:
-        return _triangles(s, base, float(s.max_lrs[group]))
-    if kind is stock.LambdaLR:
-        return _from_transformers(s.lr_lambdas[group], base, total, facts)
-    return None
+        return _sequence(scheduler, group, total, facts)
+    try:
+        if kind is stock.ChainedScheduler:
+            children = [_described(child, group) for child in scheduler._schedulers]
+            use = Stepping(_initial_rate(scheduler, group), total)
+            return torch_classes.chained(children, use, facts)
+        if kind is stock.LambdaLR:
+            base = float(scheduler.base_lrs[group])
+            return _from_transformers(scheduler.lr_lambdas[group], base, total, facts)
+        name, settings = _described(scheduler, group)
+        use = Stepping(float(scheduler.base_lrs[group]), total)
+        return torch_classes.CLASSES[name].draw(settings, use, facts)
+    except (ScheduleError, _NoFormula):  # arguments that no family takes
+        if kind not in (stock.LambdaLR, stock.CyclicLR):
+            raise _NoFormula from None
+    if total is not None:
+        return tabulate(Pointwise(0, rate_at(scheduler, group), kind.__name__), total)
+    facts.note(f"this {kind.__name__} is kept as a function. For a text form, give steps=.")
+    return as_schedule(rate_at(scheduler, group))
 
 
-def _factor(s: Any, base: float, total: int | None) -> Schedule | list[Piece] | None:
-    kind = type(s)
-    if kind is stock.ConstantLR:
-        return [flat(base * s.factor), flat(base, s.total_iters)] if s.total_iters else None
-    if kind is stock.LinearLR:
-        ends = base * s.start_factor, base * s.end_factor
-        return [arc(*ends, 0, s.total_iters)] if _is_count(s.total_iters) else None
-    if kind is stock.PolynomialLR:
-        return [arc(base, 0, 0, s.total_iters, s.power)] if _is_count(s.total_iters) else None
-    if s.gamma <= 0 or (kind is stock.StepLR and not _is_count(s.step_size)):
-        return None
-    if kind is stock.StepLR:
-        return endless(step_decay, base, total, every=s.step_size, gamma=s.gamma)
+def _initial_rate(scheduler: Any, group: int) -> float:
+    return float(scheduler.optimizer.param_groups[group]["initial_lr"])
+
+
+def _described(scheduler: Any, group: int) -> tuple[str, Config]:
+    """A stock scheduler's class, and the arguments that would build it again."""
+    kind, found = type(scheduler), dict(vars(scheduler))
+    if kind.__name__ not in torch_classes.CLASSES or kind.__module__ != stock.__name__:
+        raise _NoFormula
     if kind is stock.MultiStepLR:
-        reached = [step for step in s.milestones.elements() if step >= 0 and step % 1 == 0]
-        return endless(multistep, base, total, milestones=reached, gamma=s.gamma)
-    return endless(exponential, base, total, gamma=s.gamma)
+        found["milestones"] = list(scheduler.milestones.elements())
+    elif kind is stock.OneCycleLR:
+        rates, phases = scheduler.optimizer.param_groups[group], scheduler._schedule_phases
+        found["max_lr"] = rates["max_lr"]
+        found["div_factor"] = rates["max_lr"] / rates["initial_lr"]
+        found["final_div_factor"] = rates["initial_lr"] / rates["min_lr"]
+        found["pct_start"] = (phases[0]["end_step"] + 1) / scheduler.total_steps
+        found["three_phase"] = len(phases) == 3
+        found["anneal_strategy"] = scheduler._anneal_func_type
+    elif kind is stock.CyclicLR:
+        found["base_lr"], found["max_lr"] = scheduler.base_lrs[group], scheduler.max_lrs[group]
+        found["step_size_up"] = tidy(scheduler.total_size * scheduler.step_ratio)
+        found["step_size_down"] = scheduler.total_size - found["step_size_up"]
+        found["scale_fn"] = scheduler._scale_fn_custom
+    return kind.__name__, Config(found)
 
 
-def _is_count(steps: float) -> bool:
-    return steps > 0 and steps % 1 == 0
-
-
-def _sequence(s: Any, group: int, total: int | None, facts: Facts) -> list[Piece] | None:
-    """Each child starts afresh from its own base rate."""
-    initial = float(s.optimizer.param_groups[group]["initial_lr"])
-    edges: list[Any] = [0, *s._milestones, None]
-    pieces: list[Piece] = []
-    for child, (start, stop) in zip(s._schedulers, pairwise(edges), strict=True):
-        if total is not None:
-            stop = total if stop is None else min(stop, total)
-        if stop is not None and stop <= start:
-            continue
-        if hasattr(child, "_schedulers") or start % 1:
-            return None
-        if not start and float(child.base_lrs[group]) != initial:
-            return None  # a later child has changed the rate that the first one starts from
-        length = stop and int(stop - start)
-        found = _known(child, group, length, facts)
-        if found is None and type(child) in (stock.LambdaLR, stock.CyclicLR):
-            found = _convert(child, group, length, facts)
-        if found is None:
-            return None
-        if isinstance(found, Schedule):
-            pieces.append(Excerpt(start, found))
-        else:
-            pieces += _later([p for p in found if length is None or p.start < length], start)
-    return pieces
-
-
-def _later(pieces: list[Any], steps: int) -> list[Piece]:
-    return [
-        p._replace(start=p.start + steps, begin=p.begin + steps, end=p.end + steps) for p in pieces
-    ]
-
-
-def _product(s: Any, group: int, total: int | None, facts: Facts) -> Schedule | None:
-    """Chained factors multiply. A cosine to 0 is such a factor too, until it turns."""
-    factors: list[Schedule] = []
-    for child in s._schedulers:
-        base = 1.0 if factors else float(s.optimizer.param_groups[group]["initial_lr"])
-        found = _factor(child, base, None) if type(child) in _FACTORS else None
-        if type(child) is stock.CosineAnnealingLR and not child.eta_min:
-            found = (
-                [arc(base, 0, 0, child.T_max, "cosine")] if (total or 0) <= child.T_max else None
-            )
-        if found is None:
-            return None
-        factors.append(found if isinstance(found, Schedule) else draw(found, None))
-    return reduce(mul, factors)
-
-
-def _one_cycle(s: Any, group: dict[str, Any], total: int | None) -> Schedule | list[Piece]:
-    if (total or 0) > s.total_steps:
-        raise ScheduleError(f"steps={total:,}, but this OneCycleLR stops after {s.total_steps:,}.")
-    shape = "cosine" if s._anneal_func_type == "cos" else "linear"
-    begin, pieces = 0.0, list[Piece]()
-    for phase in s._schedule_phases:
-        first, last, end = (
-            float(group[phase["start_lr"]]),
-            float(group[phase["end_lr"]]),
-            phase["end_step"],
-        )
-        pieces.append(arc(first, last, begin, end, shape))
-        begin = end
-    return draw(pieces, total or s.total_steps)
-
-
-def _triangles(s: Any, low: float, peak: float) -> Schedule | None:
-    period, up = s.total_size, tidy(s.total_size * s.step_ratio)
-    if s._scale_fn_custom or s.mode == "exp_range" or period % 1 or low > peak:
-        return None
-    if 2 * up == period > 1:
-        return cyclic(low, peak, period=period, decay=1 if s.mode == "triangular" else 0.5)
-    if s.mode != "triangular":
-        return None
-    return draw([arc(low, peak, 0, up), arc(peak, low, up, period)], int(period)).repeat()
+def _sequence(scheduler: Any, group: int, total: int | None, facts: Facts) -> Drawn:
+    children, starts = scheduler._schedulers, scheduler._milestones
+    if any(hasattr(child, "_schedulers") for child in children) or any(at % 1 for at in starts):
+        raise _NoFormula
+    first = children[list(starts).count(0)]
+    if float(first.base_lrs[group]) != _initial_rate(scheduler, group):
+        raise _NoFormula  # a later child has changed the rate that the first one starts from
+    drawers = [partial(_drawn, child, group, facts) for child in children]
+    return torch_classes.sequential(drawers, list(map(int, starts)), total)
 
 
 def _from_transformers(
     function: Callable[[int], float], base: float, total: int | None, facts: Facts
-) -> Schedule | None:
+) -> Schedule:
     """The schedules of transformers are `LambdaLR`s of known functions."""
     if not isinstance(function, partial) or function.func.__module__ != "transformers.optimization":
-        return None
+        raise _NoFormula
     kind, kwargs = _TRANSFORMERS.get(function.func.__name__), dict(function.keywords)
     warmup, planned = kwargs.get("num_warmup_steps", 0), kwargs.get("num_training_steps", total)
     if kind == "warmup_stable_decay":
         planned = total or warmup + kwargs["num_stable_steps"] + kwargs["num_decay_steps"]
         if "warmup_type" not in kwargs or kwargs["num_stable_steps"] < 0:
-            return None
+            raise _NoFormula
     if kind is None or warmup % 1 or (planned or 0) % 1 or (total or 0) > (planned or 0):
-        return None
+        raise _NoFormula
     if kind == "polynomial":
         kwargs["lr_end"] *= base / kwargs["lr_init"]
     kwargs.setdefault("min_lr_rate", 0)
-    return transformers.scheduled(
-        kind, base, int(warmup), planned and int(planned), Settings(kwargs), facts
+    taken = Config({name: kwargs.get(name) for name in get_scheduler.KWARGS[kind]})
+    call = get_scheduler.SchedulerCall(
+        kind, base, int(warmup), planned and int(planned), taken, (5,)
     )
+    return get_scheduler.schedule(call, facts)

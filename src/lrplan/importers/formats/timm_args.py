@@ -13,10 +13,22 @@ from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant, multistep, step_decay
 from lrplan.families.phases import ramp
-from lrplan.importers import arcs
-from lrplan.importers.arcs import Arc, Excerpt, Piece, Table, arc, draw, endless, fit, flat, tidy
+from lrplan.importers import arcs, evidence
+from lrplan.importers.arcs import (
+    Arc,
+    Excerpt,
+    Part,
+    Pointwise,
+    arc,
+    assemble,
+    endless,
+    flat,
+    tidy,
+    within,
+)
+from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
-from lrplan.importers.settings import Settings, cannot_reproduce
+from lrplan.importers.questions import cannot_reproduce
 
 _KINDS = ("cosine", "tanh", "poly", "step", "multistep", "wsd", "rsqrt", "constant", "none")
 _DECAYS = {
@@ -26,10 +38,19 @@ _DECAYS = {
     "power": "sqrt",
     "exp": f"exponential[0:{math.log2(10):.13g}]",
 }
-_TYPICAL = {"warmup_lr", "warmup_prefix", "lr_base", "lr_cycle_limit", "sched_on_updates"}
+_SETTINGS = {
+    "sched", "sched_on_updates", "epochs", "lr", "lr_base", "lr_base_size", "lr_base_scale",
+    "lr_noise", "lr_noise_pct", "lr_noise_std", "lr_cycle_mul", "lr_cycle_decay", "lr_cycle_limit",
+    "lr_k_decay", "lr_decay_fn", "lr_stable_timescale", "warmup_lr", "warmup_epochs",
+    "warmup_prefix", "min_lr", "cooldown_epochs", "decay_epochs", "decay_milestones", "decay_rate",
+    "layer_decay", "layer_decay_min_scale", "layer_decay_no_opt_scale",
+}  # fmt: skip
+_ONLY_TIMM = {"warmup_prefix", "lr_base", "lr_cycle_limit", "sched_on_updates"}
+_OF_DEIT = {"dist_url", "output_dir", "repeated_aug"}
+"""DeiT's script and its many copies share timm's names, but scale the rate and step late."""
 
 
-class _Run(NamedTuple):
+class _Timing(NamedTuple):
     """Lengths are in updates."""
 
     peak: float
@@ -42,11 +63,22 @@ class _Run(NamedTuple):
     tick: int  # how often the scheduler is stepped
 
 
-def recognises(config: Settings) -> bool:
-    return "sched" in config.names or len(config.names & _TYPICAL) > 1
+def recognises(config: Config) -> bool:
+    if "sched" in config.names and not config.has_section("sched"):
+        return config.names <= _SETTINGS or len(config.names & _SETTINGS) > 2
+    return len(config.names & _ONLY_TIMM) > 1
 
 
-def convert(config: Settings, facts: Facts) -> Schedule:
+def _check_tool(config: Config, facts: Facts) -> None:
+    evidence.check_settings(config, facts, "timm", _SETTINGS)
+    for name in sorted(config.names & _OF_DEIT):
+        facts.confirm("timm", f"{config.spelt(name)!r} is no setting of timm")
+    if config.command:
+        facts.confirm("timm", "many scripts have timm's flags, with other defaults")
+
+
+def convert(config: Config, facts: Facts) -> Schedule:
+    _check_tool(config, facts)
     kind = config.choice(
         "sched", [*_KINDS, "plateau"], "none" if "sched" in config.names else "cosine"
     )
@@ -58,7 +90,7 @@ def convert(config: Settings, facts: Facts) -> Schedule:
         facts.note("layer_decay scales the rate down layer by layer. This is the top layer's.")
     per_epoch = facts.need("steps_per_epoch", "timm counts in epochs, so this needs their length")
     warmup = config.whole("warmup_epochs", 5) * per_epoch
-    run = _Run(
+    run = _Timing(
         _peak(config, facts),
         config.number("min_lr", 0),
         config.number("warmup_lr", 1e-5),
@@ -78,22 +110,19 @@ def convert(config: Settings, facts: Facts) -> Schedule:
         planned = planned // per_epoch * per_epoch + config.whole("cooldown_epochs", 0) * per_epoch
         if not run.warmup and (kind == "tanh" or run.floor > run.peak):
             pieces = _untouched_at_first(pieces, run)
-        schedule = draw(pieces, facts.stop(planned), run.tick)
+        schedule = assemble(pieces, facts.stop(planned), run.tick)
     if run.tick > 1 and kind != "none":
         facts.note("the rate changes only once an epoch, as sched_on_updates is off.")
     if schedule.peak < run.peak * (1 - 1e-6):
+        why = "" if run.prefix else " The warmup hides the start of the decay (see warmup_prefix)."
         facts.note(
-            f"this never reaches its peak of {run.peak:.4g}: it tops out at {schedule.peak:.4g}."
-            + (
-                ""
-                if run.prefix
-                else " The warmup hides the start of the decay (see warmup_prefix)."
-            )
+            f"this never reaches its peak of {run.peak:.4g}: "
+            f"it tops out at {schedule.peak:.4g}.{why}"
         )
     return schedule
 
 
-def _peak(config: Settings, facts: Facts) -> float:
+def _peak(config: Config, facts: Facts) -> float:
     if config.is_on("lr"):
         return facts.agree("learning_rate", config.number("lr"), "lr")
     batch = facts.get("samples_per_step")
@@ -111,18 +140,18 @@ def _peak(config: Settings, facts: Facts) -> float:
     return facts.agree("learning_rate", peak, "lr_base")
 
 
-def _untouched_at_first(pieces: list[Piece], run: _Run) -> list[Piece]:
+def _untouched_at_first(pieces: list[Part], run: _Timing) -> list[Part]:
     """With no warmup, the optimizer's own rate stands until the scheduler is first stepped."""
     return [flat(run.peak), *(p._replace(start=max(p.start, run.tick)) for p in pieces)]
 
 
-def _stepped(kind: str, run: _Run, config: Settings, facts: Facts) -> Schedule:
+def _stepped(kind: str, run: _Timing, config: Config, facts: Facts) -> Schedule:
     total = facts.stop(run.length + run.prefix)
     assert total is not None
     warmup = 0 if kind == "none" else run.warmup
     gamma = config.positive("decay_rate", 0.1) if kind.endswith("step") else 1
     if gamma == 1:
-        return fit(endless(constant, run.peak, total, warmup, run.start), total, run.tick)
+        return within(endless(constant, run.peak, total, warmup, run.start), total, run.tick)
     scale = run.per_epoch // run.tick  # ticks in an epoch
     if kind == "multistep":
         epochs = config.numbers("decay_milestones", [90, 180, 270])
@@ -137,7 +166,7 @@ def _stepped(kind: str, run: _Run, config: Settings, facts: Facts) -> Schedule:
             schedule = endless(
                 step_decay, run.peak, total, warmup, run.start, every=steps, gamma=gamma
             )
-            return fit(schedule, total, run.tick if warmup else 1)
+            return within(schedule, total, run.tick if warmup else 1)
         ticks = list(islice(takewhile(lambda t: t * run.tick < total, _drops(every)), 100_001))
         if len(ticks) > 100_000:
             raise cannot_reproduce("decay_epochs", "it makes over 100,000 drops")
@@ -145,7 +174,7 @@ def _stepped(kind: str, run: _Run, config: Settings, facts: Facts) -> Schedule:
     drops = [max(run.prefix + tick * run.tick, run.tick) for tick in ticks]
     drops = [step for step in drops if step < total]
     schedule = endless(multistep, run.peak, total, warmup, run.start, milestones=drops, gamma=gamma)
-    return fit(schedule, total, run.tick if warmup else 1)
+    return within(schedule, total, run.tick if warmup else 1)
 
 
 def _drops(every: float) -> Iterator[int]:
@@ -155,7 +184,7 @@ def _drops(every: float) -> Iterator[int]:
         yield near if near // every >= drop else near + 1
 
 
-def _cycles(kind: str, run: _Run, config: Settings, facts: Facts) -> tuple[list[Piece], int]:
+def _cycles(kind: str, run: _Timing, config: Config, facts: Facts) -> tuple[list[Part], int]:
     growth, shrink = config.positive("lr_cycle_mul", 1), config.number("lr_cycle_decay", 0.5)
     limit = config.whole("lr_cycle_limit", 1, least=1)
     bend = 1 if kind == "tanh" else config.positive("lr_k_decay", 1)
@@ -183,7 +212,7 @@ def _cycles(kind: str, run: _Run, config: Settings, facts: Facts) -> tuple[list[
     if kind == "tanh" and not run.prefix:  # the one warmup that aims at the curve
         joined = [piece for piece in cycles if piece.start == run.warmup][-1]
         top = joined.last if joined.first == joined.last else joined.rate(run.warmup)
-    pieces: list[Piece] = [arc(run.start, top, 0, run.warmup)]
+    pieces: list[Part] = [arc(run.start, top, 0, run.warmup)]
     pieces += (_bent(c, bend) if bend != 1 and c.first != c.last else c for c in cycles)
     ticks = run.length // run.tick * (limit if growth == 1 else 1)
     if growth != 1:
@@ -191,15 +220,15 @@ def _cycles(kind: str, run: _Run, config: Settings, facts: Facts) -> tuple[list[
     return pieces, run.prefix + ticks * run.tick
 
 
-def _bent(cycle: Arc, power: float) -> Table:
+def _bent(cycle: Arc, power: float) -> Pointwise:
     unit = cycle._replace(begin=0, end=1)
-    return Table(cycle.start, lambda step: unit.rate(cycle.share(step) ** power), "lr_k_decay")
+    return Pointwise(cycle.start, lambda step: unit.rate(cycle.share(step) ** power), "lr_k_decay")
 
 
-def _stable_decay(kind: str, run: _Run, config: Settings, facts: Facts) -> tuple[list[Piece], int]:
+def _stable_decay(kind: str, run: _Timing, config: Config, facts: Facts) -> tuple[list[Part], int]:
     end, scale = run.length + run.prefix, run.per_epoch // run.tick
-    room, epochs = (end - run.warmup) // run.tick, config.positive("decay_epochs", 0.2)
-    decay = round(epochs * (room if epochs < 1 else scale)) * run.tick
+    remaining, epochs = (end - run.warmup) // run.tick, config.positive("decay_epochs", 0.2)
+    decay = round(epochs * (remaining if epochs < 1 else scale)) * run.tick
     if not 0 < decay <= end - run.warmup:
         raise ScheduleError(f"decay_epochs ({epochs:g}) must fit in the epochs after the warmup.")
     name = config.choice("lr_decay_fn", _DECAYS, "1-sqrt" if kind == "wsd" else "linear")
@@ -216,7 +245,7 @@ def _stable_decay(kind: str, run: _Run, config: Settings, facts: Facts) -> tuple
     def law(step: int) -> Schedule:
         return arcs.power_law(stable(step), timescale + step - run.warmup, 0.5)
 
-    pieces: list[Piece] = [rise, Excerpt(run.warmup, law(run.warmup))]
+    pieces: list[Part] = [rise, Excerpt(run.warmup, law(run.warmup))]
     fading = ramp(1, 0, over=decay, shape=shape)
     if stable(begin) == run.floor:
         floored = run.warmup + timescale * ((run.peak / run.floor) ** 2 - 1)
@@ -228,5 +257,5 @@ def _stable_decay(kind: str, run: _Run, config: Settings, facts: Facts) -> tuple
         def rate(step: int) -> float:
             return run.floor + (stable(step) - run.floor) * fading(step - begin)
 
-        pieces.append(Table(begin, rate, "min_lr"))
+        pieces.append(Pointwise(begin, rate, "min_lr"))
     return [*pieces, flat(run.floor, end)], end

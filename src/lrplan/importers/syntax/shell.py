@@ -1,4 +1,4 @@
-"""The flags that a shell script passes to its program, found by reading it, never by running it.
+"""The commands of a shell script, found by reading it, never by running it.
 
 Variables, arrays, functions and the branches that known values decide are followed. A value that
 rests on anything else is marked as unknown, and asked for if the schedule needs it.
@@ -8,17 +8,13 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from itertools import takewhile
 from typing import Any
 
-from lrplan.core.errors import ScheduleError, quoted
-from lrplan.importers.facts import Facts, Missing
-from lrplan.importers.shell_words import (
+from lrplan.importers.syntax.shell_words import (
     MAX_DEPTH,
     Variables,
-    known_part,
     tokens,
     too_deep,
     unknown,
@@ -32,62 +28,19 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _ENDS = {"\n", ";", ";;", "&&", "||", "|", "&", ")", ""}
 _DECLARING = ("export", "declare", "local", "readonly", "typeset")
 _ORDER = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
-_HOLDS_FLAGS = re.compile(r"arg|opt|flag|param|^[@*]$", re.IGNORECASE)
+_REDIRECTION = re.compile(r"\d?[<>]+&?|&>+")
 
 
-def flags(script: str, matters: Callable[[str], int | None], facts: Facts) -> dict[str, str]:
-    """The flags for which `matters` gives a number of values. The last of a repeated one wins."""
-    reader = _Reader(script, Variables(facts.get("variables") or {}))
+def read(script: str, variables: Mapping[str, str]) -> ScriptReader:
+    reader = ScriptReader(script, Variables(variables))
     reader.block((), True, 0)
-    commands = [words for words in reader.commands if _flags_in(words, matters)]
-    # A file that only sets variables is there for another script to use.
-    commands = commands or [" ".join(reader.variables.values.values()).split()]
-    found, *others = (_flags_in(words, matters) for words in commands)
-    for other in others:
-        for flag, _ in sorted(found.items() ^ other.items()):
-            raise ScheduleError(
-                f"the script has several commands, which differ in {quoted(flag)}. Keep one of "
-                "them. If they are meant to be one, a line lacks its backslash."
-            )
-    for flag, value in found.items():
-        name = unknown_in(value)
-        if name == "":
-            raise ScheduleError(f"{quoted(flag)} is known only once the script runs. Write it out.")
-        if name:
-            raise Missing(
-                f"{quoted(flag)} depends on the variable {quoted(name)}, "
-                "which is known only once the script runs",
-                "variables",
-            )
-    for name, value in reader.variables.defaults.items():
-        if value in found.values() and value:
-            facts.note(f"the variable {quoted(name)} is taken at its default, {quoted(value)}.")
-    for name in dict.fromkeys(unknown_in(word) for word in commands[0] if not known_part(word)):
-        if name and _HOLDS_FLAGS.search(name) and name not in reader.skipped:
-            facts.note(f"any flags in the variable {quoted(name)} are unknown, and left out.")
-    return found
-
-
-def _flags_in(words: list[str], matters: Callable[[str], int | None]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for at, word in enumerate(words):
-        flag, joined, value = known_part(word).partition("=") if "--" in word else ("", "", "")
-        takes = matters(flag) if flag.startswith("--") else None
-        if takes is not None:
-            after = takewhile(_is_value, words[at + 1 : at + 1 + (0 if joined else takes)])
-            # A mark on the flag itself means that only one side of a branch passes it.
-            doubt = unknown_in(word)
-            value = " ".join([value, *after]).strip(" '\"") or "true"
-            found[flag] = value if doubt is None else unknown(doubt)
-    return found
-
-
-def _is_value(word: str) -> bool:
-    return not known_part(word).startswith("--")
+    return reader
 
 
 def _both(a: Truth, b: Truth) -> Truth:
-    return False if a is False or b is False else b if a is True else a
+    if a is False or b is False:
+        return False
+    return b if a is True else a
 
 
 def _not(a: Truth) -> Truth:
@@ -98,7 +51,16 @@ def _either(a: Truth, b: Truth) -> Truth:
     return _not(_both(_not(a), _not(b)))
 
 
-class _Reader:
+def _one_or_other(before: str, after: str, mark: str) -> str:
+    """A variable that may or may not have been set: any flag that is in doubt gets the mark."""
+    appended = "--" in before and after.startswith(before)
+    certain = before if appended else ""
+    doubtful = after.removeprefix(before) if appended else f"{before} {after}"
+    marked = [mark + word for word in doubtful.split()] if "--" in doubtful else [mark]
+    return " ".join([certain, *marked]).strip()
+
+
+class ScriptReader:
     """Each method reads one construct. `live` says whether the shell would run it."""
 
     def __init__(self, script: str, variables: Variables) -> None:
@@ -123,7 +85,9 @@ class _Reader:
         status: Truth = True
         while self.peek() and self.peek() not in closers:
             if self.peek() in ("&&", "||"):
-                join, needed = (_both, status) if self.take() == "&&" else (_either, _not(status))
+                on_success = self.take() == "&&"
+                join = _both if on_success else _either
+                needed = status if on_success else _not(status)
                 while self.peek() == "\n":
                     self.take()
                 status = join(status, self.command(_both(live, needed), depth))
@@ -136,7 +100,7 @@ class _Reader:
     def command(self, live: Truth, depth: int) -> Truth:
         head = self.peek()
         if head == "function" or ([self.peek(1), self.peek(2)] == ["(", ")"] and "=" not in head):
-            name = self.peek(head == "function")
+            name = self.peek(1) if head == "function" else head
             while self.take() not in ("{", ""):
                 pass
             self.functions[name] = self.at
@@ -183,28 +147,35 @@ class _Reader:
 
     def simple(self, live: Truth, depth: int) -> Truth:
         words: list[str] = []
-        while self.peek() not in _ENDS or (words[:1] == ["[["] and self.within_test(words)):
+        while self.peek() not in _ENDS or self.within_test(words):
             word = self.take()
             assignment = _ASSIGNMENT.fullmatch(word)
             if assignment and (not words or words[0] in _DECLARING):
-                name, adds, value = assignment.groups()
-                written = self.array() if not value and self.peek() == "(" else [value]
-                if live is False:
-                    self.skipped.add(name)
-                else:
-                    value = " ".join(map(self.variables.expand, written))
-                    before = self.variables.values.get(name, "") if adds else ""
-                    self.assign(name, before + " " * (written != [assignment[3]]) + value, live)
-            elif re.fullmatch(r"\d?[<>]+&?|&>+", word):
-                self.at += self.peek() not in _ENDS
+                self.assignment(*assignment.groups(), live=live)
+            elif _REDIRECTION.fullmatch(word):
+                if self.peek() not in _ENDS:
+                    self.take()  # the file's name
             elif word == "(":
                 self.array()
             else:
                 words.append(word)
         return False if live is False else self.run(words, live, depth)
 
+    def assignment(self, name: str, plus: str, written: str, *, live: Truth) -> None:
+        is_array = not written and self.peek() == "("
+        words = self.array() if is_array else [written]
+        if live is False:
+            self.skipped.add(name)
+            return
+        value = " ".join(map(self.variables.expand, words))
+        if plus:
+            separator = " " if is_array else ""
+            value = self.variables.values.get(name, "") + separator + value
+        self.assign(name, value, live)
+
     def within_test(self, words: list[str]) -> bool:
-        return words[-1] != "]]" and self.peek() in ("&&", "||")
+        unclosed = words[:1] == ["[["] and words[-1] != "]]"
+        return unclosed and self.peek() in ("&&", "||")
 
     def array(self) -> list[str]:
         words = []
@@ -221,11 +192,7 @@ class _Reader:
         if source is not None and not source.isidentifier() and "--" not in value:
             value = unknown(name)  # easier to ask for than "$7" or a command's output
         if isinstance(live, str) and value != before:
-            mark = unknown(live or name)
-            kept = before if "--" in before and value.startswith(before) else ""
-            either = value[len(kept) :] if kept else f"{before} {value}"
-            doubtful = " ".join(mark + word for word in either.split()) if "--" in either else mark
-            value = f"{kept} {doubtful}".strip()
+            value = _one_or_other(before, value, unknown(live or name))
         self.variables.values[name] = value
 
     def run(self, words: list[str], live: Truth, depth: int) -> Truth:

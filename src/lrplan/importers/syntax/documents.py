@@ -22,17 +22,17 @@ _OWN = re.compile(rb'"call"|(interpolate|multistep|chain)\(')
 _PICKLES = (".bin", ".pt", ".pth", ".pkl", ".pickle", ".ckpt")
 
 
+class Unreadable(ScheduleError):
+    """The file is not valid in its syntax, or is past a limit."""
+
+
 def read_text(path: Path) -> str:
-    if (path / "lrplan.txt").is_file():  # a checkpoint from lrplan.transformers
-        path = path / "lrplan.txt"
-    if path.is_dir():
-        raise ScheduleError("it is a folder. Give the config file or the launch script in it.")
     if path.suffix.lower() == ".keras":
         return _keras_config(path)
     with path.open("rb") as file:
         head = file.read(4096)
         if path.suffix.lower() in _PICKLES or head.startswith(b"\x80") or b"data.pkl" in head[:200]:
-            raise ScheduleError(
+            raise Unreadable(
                 "it is a pickle, which could run code, so it is never opened. Give the JSON or "
                 "YAML that the run was started from, or save trainer.args.to_json_string(). "
                 "'lrplan identify' recovers the schedule from trainer_state.json."
@@ -43,9 +43,9 @@ def read_text(path: Path) -> str:
     check_size(len(content), limit, "this file")
     text = content.decode(json.detect_encoding(content), errors="replace")
     if "\0" in text:
-        raise ScheduleError("it is binary or compressed. Give a JSON, YAML or text file.")
+        raise Unreadable("it is binary or compressed. Give a JSON, YAML or text file.")
     if text.isspace() or not text:
-        raise ScheduleError("it is empty.")
+        raise Unreadable("it is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -58,30 +58,30 @@ def _keras_config(path: Path) -> str:
             with zipfile.ZipFile(file) as archive, archive.open("config.json") as config:
                 content = config.read(MAX_CONFIG + 1)
         except (zipfile.BadZipFile, zlib.error, KeyError, RuntimeError, EOFError, ValueError):
-            raise ScheduleError("it is not a Keras model with a config.json inside.") from None
+            raise Unreadable("it is not a Keras model with a config.json inside.") from None
     check_size(len(content), MAX_CONFIG, "a model's config")
     return content.decode(errors="replace")
 
 
 def check_size(size: int, limit: int, kind: str) -> None:
     if size > limit:
-        raise ScheduleError(
+        raise Unreadable(
             f"{kind} may be {limit // 10**6} MB at most. Keep only the schedule's settings."
         )
 
 
 def from_json(text: str) -> Any:
     if text.count("[") + text.count("{") > MAX_JSON_BRACKETS or text.count(",") > MAX_JSON_VALUES:
-        raise ScheduleError(
+        raise Unreadable(
             f"a JSON file may hold {MAX_JSON_BRACKETS:,} lists and objects, "
             f"and {MAX_JSON_VALUES:,} values."
         )
     try:
         return json.loads(text)
     except RecursionError:
-        raise ScheduleError("it nests too deep for a JSON config.") from None
+        raise Unreadable("it nests too deep for a JSON config.") from None
     except ValueError as error:
-        raise ScheduleError(f"it is not valid JSON: {error}.") from None
+        raise Unreadable(f"it is not valid JSON: {error}.") from None
 
 
 def from_yaml(text: str) -> Any:
@@ -98,7 +98,7 @@ def from_yaml(text: str) -> Any:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
         line = f" on line {mark.line + 1}" if mark else ""
-        raise ScheduleError(f"it is not valid YAML: {problem}{line}.") from None
+        raise Unreadable(f"it is not valid YAML: {problem}{line}.") from None
 
 
 def _check_yaml(events: Any) -> None:
@@ -116,21 +116,7 @@ def _check_yaml(events: Any) -> None:
             opened.append((event.anchor, values))
         values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(opened) > MAX_DEPTH or values > MAX_YAML_VALUES:
-            raise ScheduleError(
+            raise Unreadable(
                 f"a YAML file may nest {MAX_DEPTH} deep and hold {MAX_YAML_VALUES:,} values, "
                 "with each alias counted in full."
             )
-
-
-def unwrapped(mapping: dict[Any, Any]) -> dict[Any, Any]:
-    """With YAML's merge key applied, and without the {"value": ...} of Weights & Biases."""
-    bases = mapping.get("<<", [])
-    merged: dict[Any, Any] = {}
-    for base in reversed(bases) if isinstance(bases, list) else [bases]:
-        if isinstance(base, dict):
-            merged.update(unwrapped(base))
-    for name, value in mapping.items():
-        wrapped = isinstance(value, dict) and value.keys() - {"desc"} == {"value"}
-        if name != "<<":
-            merged[name] = value["value"] if wrapped else value
-    return merged

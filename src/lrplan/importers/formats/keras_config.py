@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from itertools import count, pairwise
+from itertools import count
 from typing import Any
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
 from lrplan.families.cycles import restarts
-from lrplan.families.endless import constant, exponential, multistep, step_decay
-from lrplan.importers.arcs import Arc, arc, draw, endless, fit, flat, power_law, snap, tidy
+from lrplan.families.endless import constant, exponential, step_decay
+from lrplan.importers.arcs import Arc, arc, assemble, endless, flat, power_law, snap, tidy, within
+from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
-from lrplan.importers.settings import Settings, cannot_reproduce
+from lrplan.importers.formats import own_forms
+from lrplan.importers.questions import NoSchedule, cannot_reproduce
+from lrplan.spec.data import from_dict
 
+_OURS = "lrplan>Schedule"
 _DECAYING = ("initial_learning_rate", "decay_steps")
 _SETTINGS = {
     "CosineDecay": (*_DECAYING, "alpha", "warmup_target", "warmup_steps"),
@@ -32,18 +36,19 @@ _SETTINGS = {
 }
 
 
-def recognises(config: Settings) -> bool:
-    return {"class_name", "config"} <= config.names or isinstance(config.get("learning_rate"), dict)
+def recognises(config: Config) -> bool:
+    rate = config.children().get("learning_rate", config)
+    return {"class_name", "config"} <= rate.names
 
 
-def convert(config: Settings, facts: Facts) -> Schedule:
+def convert(config: Config, facts: Facts) -> Schedule:
     if "compile_config" in config:
         config = config.section("compile_config").section("optimizer")
     inner = config.section("config") if "config" in config else config
     if "inner_optimizer" in inner:
         inner = inner.section("inner_optimizer").section("config")
     if "learning_rate" in inner:
-        if inner.whole("gradient_accumulation_steps", 1) > 1:
+        if inner.whole("gradient_accumulation_steps", 1) > 1 and not _is_ours(inner):
             raise cannot_reproduce(
                 "gradient_accumulation_steps",
                 "it makes the schedule count batches, not updates. Give the schedule alone",
@@ -53,13 +58,15 @@ def convert(config: Settings, facts: Facts) -> Schedule:
             return endless(constant, inner.number("learning_rate"), facts.stop(None))
         config = inner.section("learning_rate")
     if "class_name" not in config or "layers" in inner:
-        raise ScheduleError("this Keras model was saved without an optimizer's settings.")
+        raise NoSchedule("this Keras model was saved without an optimizer's settings.")
+    if config.get("registered_name") == _OURS:
+        return own_forms.bound(from_dict(config.section("config").value("schedule")), facts)
     kind = config.text("class_name")
     if kind not in _SETTINGS or "keras" not in config.text("module", "keras"):
         raise cannot_reproduce(
             f"the class {quoted(kind)}", f"it is none of Keras's own ({', '.join(_SETTINGS)})"
         )
-    settings = Settings({key: _plain(v) for key, v in config.section("config").values.items()})
+    settings = Config({key: _plain(v) for key, v in config.section("config").values.items()})
     settings.allow([*_SETTINGS[kind], "name"], kind)
     if kind == "PiecewiseConstantDecay":
         return _piecewise(settings, facts)
@@ -73,6 +80,11 @@ def convert(config: Settings, facts: Facts) -> Schedule:
     return _decaying(kind == "ExponentialDecay", peak, steps, settings, facts)
 
 
+def _is_ours(optimizer: Config) -> bool:
+    """lrplan's own schedule counts updates, whatever the accumulation."""
+    return optimizer.children().get("learning_rate", optimizer).get("registered_name") == _OURS
+
+
 def _plain(value: Any) -> Any:
     """Keras wraps tuples, tensors and NumPy numbers when it saves them."""
     if isinstance(value, dict) and isinstance(value.get("config"), dict):
@@ -80,7 +92,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _cosine(start: float, steps: float, settings: Settings, facts: Facts) -> Schedule:
+def _cosine(start: float, steps: float, settings: Config, facts: Facts) -> Schedule:
     peak, warmup = start, settings.number("warmup_steps", 0)
     if "warmup_target" in settings:
         peak = settings.number("warmup_target")
@@ -93,44 +105,44 @@ def _cosine(start: float, steps: float, settings: Settings, facts: Facts) -> Sch
         facts.note(
             f"decay_steps leaves out the warmup, so the decay ends at {warmup + steps:,.0f}."
         )
-    return draw([*pieces, flat(end, warmup + steps)], facts.stop(math.ceil(warmup + steps)))
+    return assemble([*pieces, flat(end, warmup + steps)], facts.stop(math.ceil(warmup + steps)))
 
 
-def _polynomial(peak: float, steps: float, settings: Settings, facts: Facts) -> Schedule:
+def _polynomial(peak: float, steps: float, settings: Config, facts: Facts) -> Schedule:
     end, power = settings.number("end_learning_rate", 1e-4), settings.positive("power", 1)
     if end > peak:
         facts.note(f"this rises, as end_learning_rate ({end:g}) is above the initial rate.")
     if not settings.switch("cycle"):
         pieces = [arc(peak, end, 0, steps, power), flat(end, steps)]
-        return draw(pieces, facts.stop(math.ceil(steps)))
+        return assemble(pieces, facts.stop(math.ceil(steps)))
     total = facts.need("steps", "with cycle on, every cycle has a curve of its own")
     # Each cycle is the end of a longer decay from step 0, and keeps its last step.
     cycles = (
         arc(peak, end, 0, (i + 1) * steps, power, i and math.floor(snap(i * steps)) + 1)
         for i in count()
     )
-    return draw(cycles, total)
+    return assemble(cycles, total)
 
 
 def _decaying(
-    geometric: bool, peak: float, steps: float, settings: Settings, facts: Facts
+    geometric: bool, peak: float, steps: float, settings: Config, facts: Facts
 ) -> Schedule:
     rate = settings.positive("decay_rate") if geometric else settings.number("decay_rate")
     stairs, total = settings.switch("staircase"), facts.stop(None)
     if stairs and steps % 1:
         total = facts.need("steps", "decay_steps is not whole, so the stairs are uneven")
         levels = (peak * rate**i if geometric else peak / (1 + rate * i) for i in count())
-        return draw((flat(level, i * steps) for i, level in enumerate(levels)), total)
+        return assemble((flat(level, i * steps) for i, level in enumerate(levels)), total)
     if geometric and steps % 1:
         return endless(exponential, peak, total, gamma=rate ** (1 / steps))
     if geometric:
         family = step_decay if stairs else exponential
         return endless(family, peak, total, gamma=rate, every=int(steps))
     law = power_law(peak, steps / rate, 1) if rate else constant(peak)
-    return fit(law, total, int(steps) if stairs else 1)
+    return within(law, total, int(steps) if stairs else 1)
 
 
-def _restarts(peak: float, settings: Settings, facts: Facts) -> Schedule:
+def _restarts(peak: float, settings: Config, facts: Facts) -> Schedule:
     period, growth = settings.positive("first_decay_steps"), settings.positive("t_mul", 2)
     shrink, floor = settings.number("m_mul", 1), peak * settings.number("alpha", 0)
     whole = period % 1 == growth % 1 == 0
@@ -148,16 +160,13 @@ def _restarts(peak: float, settings: Settings, facts: Facts) -> Schedule:
             yield arc(floor + (peak - floor) * shrink**i, floor, begin, end, "cosine")
             begin = end
 
-    return draw(cycles(), total)
+    return assemble(cycles(), total)
 
 
-def _piecewise(settings: Settings, facts: Facts) -> Schedule:
+def _piecewise(settings: Config, facts: Facts) -> Schedule:
     values = settings.numbers("values")
     changes = [math.floor(boundary) + 1 for boundary in settings.numbers("boundaries")]
     if len(values) != len(changes) + 1 or changes != sorted(changes):
         raise ScheduleError("boundaries must be in order, and one fewer than values.")
     facts.note("a boundary step keeps the old rate, so each change comes one step later.")
-    ratios = {tidy(after / before) if before else 0.0 for before, after in pairwise(values)}
-    if len(ratios) == 1 and 0 < (gamma := ratios.pop()) < 1 and len(repr(gamma)) < 8:
-        return endless(multistep, values[0], facts.stop(None), milestones=changes, gamma=gamma)
-    return draw(map(flat, values, [0, *changes]), facts.stop(None))
+    return assemble(map(flat, values, [0, *changes]), facts.stop(None))

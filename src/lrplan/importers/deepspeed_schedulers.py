@@ -8,12 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from lrplan.core.errors import ScheduleError, quoted
+from lrplan.core.errors import quoted
 from lrplan.core.schedule import Schedule
 from lrplan.families.phases import ramp
-from lrplan.importers.arcs import Excerpt, Piece, arc, draw, fit, flat, power_law, tidy
-from lrplan.importers.facts import Facts, Missing
-from lrplan.importers.settings import Settings, cannot_reproduce
+from lrplan.importers import torch_classes
+from lrplan.importers.arcs import Excerpt, Part, arc, assemble, flat, power_law, tidy, within
+from lrplan.importers.config import Config
+from lrplan.importers.facts import Facts
+from lrplan.importers.questions import ask, cannot_reproduce
 
 _WARMUP = ("warmup_num_steps", "warmup_type")
 _PARAMS = {
@@ -30,39 +32,36 @@ _PARAMS = {
         "lr_range_test_staircase",
     ),
 }  # fmt: skip
+_FIRST_WITH_STAIRS = (0, 18)
 _AUTO = {
     "total_num_steps": "steps",
     "warmup_num_steps": "warmup_steps",
     "warmup_max_lr": "learning_rate",
     "lr": "learning_rate",
 }
-_TYPICAL = {"zero_optimization", "train_micro_batch_size_per_gpu", "train_batch_size"}
 
 
-def recognises(config: Settings) -> bool:
-    scheduler = config.get("scheduler")
-    if isinstance(scheduler, dict):
-        return Settings(scheduler).names in ({"type"}, {"type", "params"})
-    return bool(config.names & _TYPICAL) and "learning_rate" not in config
+def is_known(kind: object) -> bool:
+    return str(kind).lower() in map(str.lower, _PARAMS)
 
 
-def convert(config: Settings, facts: Facts) -> Schedule:
-    if "scheduler" not in config:
-        raise ScheduleError(
-            'this DeepSpeed config has no "scheduler", so the training script sets the rates. '
-            "Give the training arguments or the launch script."
-        )
+def schedule(config: Config, facts: Facts) -> Schedule:
     scheduler = config.section("scheduler")
-    kind = scheduler.choice("type", _PARAMS)
+    kind = scheduler.choice("type", [*_PARAMS, *torch_classes.CLASSES])
     params = scheduler.section("params")
+    optimizer = config.section("optimizer").section("params")
+    if kind not in _PARAMS:  # DeepSpeed looks any other name up in PyTorch
+        base = _filled({"lr": optimizer.get("lr", "auto")}, facts).number("lr")
+        use = torch_classes.Stepping(base, facts.run.steps)
+        return torch_classes.finished(torch_classes.from_arguments(kind, params, use, facts), use)
     params.allow([*_PARAMS[kind], "last_batch_iteration"], kind)
     if params.signed("last_batch_iteration", -1) != -1:
         raise cannot_reproduce("last_batch_iteration", "it starts part of the way through a run")
     if config.get("train_batch_size", "auto") != "auto":
         facts.agree("samples_per_step", config.whole("train_batch_size"), "train_batch_size")
-    optimizer = config.section("optimizer").section("params")
     values = dict(params.values)
-    if kind == "WarmupCosineLR" or (kind == "WarmupLR" and "warmup_max_lr" not in params):
+    no_peak = kind == "WarmupLR" and "warmup_max_lr" not in params
+    if kind == "WarmupCosineLR" or (no_peak and _takes_the_optimizers_rate(optimizer, facts)):
         values["lr"] = optimizer.get("lr", "auto")
     params = _filled(values, facts)
     if kind == "OneCycle":
@@ -70,14 +69,22 @@ def convert(config: Settings, facts: Facts) -> Schedule:
     if kind == "LRRangeTest":
         return _range_test(params, facts.need("steps", "LRRangeTest rises without end"))
     peak = params.number("lr" if "lr" in params else "warmup_max_lr", 1e-3)
-    if kind == "WarmupDecayLR" and "warmup_max_lr" not in params:
+    if "lr" not in params and "warmup_max_lr" not in params:
         facts.note("with no warmup_max_lr, this peaks at 1e-3, whatever the optimizer's rate.")
     elif optimizer.get("lr", "auto") != "auto" and optimizer.number("lr") != peak:
         facts.note(f"warmup_max_lr replaces the optimizer's rate of {optimizer.number('lr'):g}.")
     return _after_warmup(kind, peak, params, facts)
 
 
-def _filled(values: dict[str, object], facts: Facts) -> Settings:
+def _takes_the_optimizers_rate(optimizer: Config, facts: Facts) -> bool:
+    """Whether a WarmupLR with no `warmup_max_lr` does."""
+    if optimizer.get("lr", "auto") != "auto" and optimizer.number("lr") == 1e-3:
+        return True
+    why = "with no warmup_max_lr, DeepSpeed peaks at 1e-3 up to 0.16, then at the optimizer's rate"
+    return bool(facts.need("tool_version", why) >= (0, 17))
+
+
+def _filled(values: dict[str, object], facts: Facts) -> Config:
     """With one rate for all groups, and with each "auto" filled in as transformers does."""
     for name, value in values.items():
         if isinstance(value, list) and value and name.endswith("_lr"):
@@ -90,17 +97,17 @@ def _filled(values: dict[str, object], facts: Facts) -> Settings:
     missing = {name: fact for name, fact in left.items() if facts.get(fact) is None}
     if missing:
         names = ", ".join("the optimizer's lr" if name == "lr" else name for name in missing)
-        raise Missing(f'the config leaves these to the script ("auto"): {names}', *missing.values())
+        raise ask(f'the config leaves these to the script ("auto"): {names}', *missing.values())
     for name, fact in left.items():
         values[name] = max(facts.get(fact), 1) if fact == "warmup_steps" else facts.get(fact)
-    params = Settings(values)
+    params = Config(values)
     for name in ("lr", "warmup_max_lr", "warmup_num_steps"):
         if name in params and name not in left:
             facts.agree(_AUTO[name], params.number(name), name)
     return params
 
 
-def _after_warmup(kind: str, peak: float, params: Settings, facts: Facts) -> Schedule:
+def _after_warmup(kind: str, peak: float, params: Config, facts: Facts) -> Schedule:
     warmup = max(params.whole("warmup_num_steps", 1000, least=1), 2)
     shape = params.text("warmup_type", "log")
     if shape != "linear":
@@ -114,10 +121,10 @@ def _after_warmup(kind: str, peak: float, params: Settings, facts: Facts) -> Sch
     low = (
         peak * params.number("warmup_min_ratio", 0) if cosine else params.number("warmup_min_lr", 0)
     )
-    pieces: list[Piece] = [arc(low, peak, 1, warmup + (shape == "linear"), shape)]
+    pieces: list[Part] = [arc(low, peak, 1, warmup + (shape == "linear"), shape)]
     if kind == "WarmupLR":
         facts.note("WarmupLR never decays: it holds its peak for the rest of the run.")
-        return draw(pieces, facts.stop(None))
+        return assemble(pieces, facts.stop(None))
     planned = params.whole("total_num_steps", least=1)
     if planned <= warmup:
         facts.note(f"the warmup of {warmup:,} steps fills total_num_steps, so nothing decays.")
@@ -128,15 +135,19 @@ def _after_warmup(kind: str, peak: float, params: Settings, facts: Facts) -> Sch
         pieces.append(arc(peak, floor, warmup, end, "cosine", warmup + (shape == "linear")))
     else:
         pieces.append(arc(peak, low, warmup + 1, planned + 1))
-    return draw(pieces, facts.stop(planned))
+    return assemble(pieces, facts.stop(planned))
 
 
-def _one_cycle(params: Settings, facts: Facts) -> Schedule:
+def _one_cycle(params: Config, facts: Facts) -> Schedule:
     low, peak = params.number("cycle_min_lr"), params.number("cycle_max_lr")
     up = params.positive("cycle_first_step_size", 2000)
     end = up + params.number("cycle_second_step_size", up)
     stairs_up = params.whole("cycle_first_stair_count", 0)
     stairs_down = params.whole("cycle_second_stair_count", stairs_up)
+    if stairs_up or stairs_down:
+        why = "DeepSpeed ignores OneCycle's stair counts in its older versions"
+        if facts.need("tool_version", why) < _FIRST_WITH_STAIRS:
+            stairs_up = stairs_down = 0
     slowing, every = params.number("decay_lr_rate", 0), params.number("decay_step_size", 0)
     if params.switch("cycle_momentum", True):
         facts.note(
@@ -144,7 +155,7 @@ def _one_cycle(params: Settings, facts: Facts) -> Schedule:
             "Only the rate is imported."
         )
 
-    def pieces() -> Iterator[Piece]:
+    def pieces() -> Iterator[Part]:
         if stairs_up:
             yield from _stairs(low, peak, 0, up, stairs_up)
             yield flat(peak, up)
@@ -159,16 +170,16 @@ def _one_cycle(params: Settings, facts: Facts) -> Schedule:
 
     if end % 1:
         raise cannot_reproduce("cycle_first_step_size", "the cycle must last whole steps")
-    return draw(pieces(), facts.stop(None))
+    return assemble(pieces(), facts.stop(None))
 
 
-def _stairs(first: float, last: float, begin: float, end: float, stairs: int) -> Iterator[Piece]:
+def _stairs(first: float, last: float, begin: float, end: float, stairs: int) -> Iterator[Part]:
     """Each stair is at the lower of its two ends, so a fall takes its first one at once."""
     falling, tread, height = begin > 0, (end - begin) / stairs, (last - first) / stairs
     if tread % 1 == begin % 1 == 0 and stairs > 2:
         top = tidy(first + falling * height)
         line = ramp(top, last, over=int(tread) * (stairs - falling))
-        yield Excerpt(int(begin) + falling, fit(line, None, every=int(tread)))
+        yield Excerpt(int(begin) + falling, within(line, None, every=int(tread)))
         return
     for index in range(stairs):
         edge = begin + (end - begin) * index / stairs
@@ -178,9 +189,9 @@ def _stairs(first: float, last: float, begin: float, end: float, stairs: int) ->
             yield flat(first + height * index, edge)
 
 
-def _range_test(params: Settings, total: int) -> Schedule:
+def _range_test(params: Config, total: int) -> Schedule:
     low = params.number("lr_range_test_min_lr", 1e-3)
     every = params.whole("lr_range_test_step_size", 2000, least=1)
     growth = params.number("lr_range_test_step_rate", 1)
     line = ramp(low, tidy(low * (1 + growth * total / every)), over=total)
-    return fit(line, total, every if params.switch("lr_range_test_staircase") else 1)
+    return within(line, total, every if params.switch("lr_range_test_staircase") else 1)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from lrplan.core.errors import ScheduleError
+from lrplan.importers.syntax.documents import Unreadable
 
 MAX_DEPTH = 40
 MAX_EXPANDED = 20_000_000
@@ -109,11 +109,11 @@ def _skip(text: str, at: int, closer: str, depth: int) -> int:
 
 def _unclosed(text: str, at: int, closer: str) -> int:
     line = text.count("\n", 0, at) + 1
-    raise ScheduleError(f"the script lacks a closing {closer} for line {line}.")
+    raise Unreadable(f"the script lacks a closing {closer} for line {line}.")
 
 
-def too_deep() -> ScheduleError:
-    return ScheduleError(f"the script nests deeper than the limit of {MAX_DEPTH}.")
+def too_deep() -> Unreadable:
+    return Unreadable(f"the script nests deeper than the limit of {MAX_DEPTH}.")
 
 
 class Variables:
@@ -127,7 +127,7 @@ class Variables:
     def spend(self, characters: int) -> None:
         self.expanded += characters
         if self.expanded > MAX_EXPANDED:
-            raise ScheduleError(f"the script expands to over {MAX_EXPANDED // 10**6} MB.")
+            raise Unreadable(f"the script expands to over {MAX_EXPANDED // 10**6} MB.")
 
     def expand(self, word: str, depth: int = 0) -> str:
         """A word without its quotes, and with its variables and arithmetic filled in."""

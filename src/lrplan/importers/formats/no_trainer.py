@@ -1,0 +1,29 @@
+"""The arguments of transformers' example scripts that use Accelerate: `run_*_no_trainer.py`."""
+
+from __future__ import annotations
+
+from lrplan.core.schedule import Schedule
+from lrplan.importers import evidence, get_scheduler, trainer_rules
+from lrplan.importers.config import Config
+from lrplan.importers.facts import Facts
+from lrplan.importers.get_scheduler import SchedulerCall
+
+_OWN = {"num_warmup_steps", "max_train_steps"}
+
+
+def recognises(config: Config) -> bool:
+    named = any(word.endswith("_no_trainer.py") for word in config.command)
+    return named or bool("lr_scheduler_type" in config and config.names & _OWN)
+
+
+def convert(config: Config, facts: Facts) -> Schedule:
+    evidence.check_settings(config, facts, "no-trainer", {*_OWN, "lr_scheduler_type"})
+    kind = get_scheduler.kind_in(config, "lr_scheduler_type", "linear")
+    peak = facts.peak(config, "learning_rate", 5e-5)
+    warmup = facts.agree("warmup_steps", config.whole("num_warmup_steps", 0), "num_warmup_steps")
+    total = trainer_rules.length(config, facts, steps="max_train_steps")
+    facts.note(
+        "this is the schedule of one process. With several, Accelerate steps the scheduler once "
+        "for each, and only some of these scripts allow for that."
+    )
+    return get_scheduler.schedule(SchedulerCall(kind, peak, warmup, total, Config({})), facts)

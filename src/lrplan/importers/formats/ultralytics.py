@@ -1,0 +1,68 @@
+"""The `args.yaml` of Ultralytics YOLO. Its clock counts batches, and its decay whole epochs."""
+
+from __future__ import annotations
+
+from lrplan.core.schedule import Schedule
+from lrplan.families.endless import constant
+from lrplan.importers import evidence
+from lrplan.importers.arcs import arc, assemble, within
+from lrplan.importers.config import Config
+from lrplan.importers.facts import Facts
+from lrplan.importers.questions import ask, cannot_reproduce
+
+_SETTINGS = {"warmup_epochs", "warmup_momentum", "warmup_bias_lr", "cos_lr"}
+_ONLY_ULTRALYTICS = {"nbs", "close_mosaic", "overlap_mask"}
+_LEAST_WARMUP = 100
+_WITHOUT_LEAST_WARMUP = (8, 4, 110)
+
+
+def recognises(config: Config) -> bool:
+    return {"lr0", "lrf"} <= config.names
+
+
+def convert(config: Config, facts: Facts) -> Schedule:
+    if not config.names & _ONLY_ULTRALYTICS and not {"cos_lr", "epochs"} <= config.names:
+        facts.confirm("ultralytics", "other YOLO trainers have these settings too")
+    evidence.check_settings(config, facts, "ultralytics", _SETTINGS)
+    if config.is_on("time"):
+        raise cannot_reproduce("time", "it works the epochs out again as the run goes on")
+    epochs, peak = config.whole("epochs", 100, least=1), _peak(config, facts)
+    batches = facts.need(
+        "steps_per_epoch", "Ultralytics counts in epochs, so this needs their batches"
+    )
+    planned = epochs * batches
+    shape = "cosine" if config.switch("cos_lr") else "linear"
+    fall = arc(peak, peak * config.number("lrf", 0.01), 0, planned, shape)
+    schedule = assemble([fall], planned, every=batches)
+    if warmup := _warmup(config, facts, epochs, batches):
+        schedule *= constant(1, warmup=warmup, warmup_from=0)
+        facts.note("biases warm up from warmup_bias_lr instead. This is the weights' rate.")
+    facts.note("a step here is a batch, as in Ultralytics. It may update less often (see nbs).")
+    return within(schedule, facts.stop(planned))
+
+
+def _peak(config: Config, facts: Facts) -> float:
+    if config.text("optimizer", "auto").lower() != "auto":
+        return facts.peak(config, "lr0", 0.01)
+    why = "with optimizer: auto, Ultralytics ignores lr0, and prints the rate that it picks"
+    return float(facts.need("learning_rate", why))
+
+
+def _warmup(config: Config, facts: Facts, epochs: int, batches: int) -> int:
+    asked = config.number("warmup_epochs", 3)
+    if not asked:
+        return 0
+    older = max(round(asked * batches), _LEAST_WARMUP)
+    newer = round(min(asked, epochs - 1) * batches)
+    if older == newer:
+        return facts.agree("warmup_steps", older, "warmup_epochs")
+    if version := facts.get("tool_version"):
+        return older if version < _WITHOUT_LEAST_WARMUP else newer
+    if "save_dir" in config and "channels_last" not in config.names:
+        return older  # a run saves every setting, and this one is as new as the change
+    if facts.get("warmup_steps") in (older, newer):
+        return int(facts.get("warmup_steps"))
+    raise ask(
+        f"the warmup is {older:,} batches before Ultralytics 8.4.110, and {newer:,} from then on",
+        "warmup_steps",
+    )
