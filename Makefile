@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Peers that the tests compare with. Only their schedulers are loaded, so no dependencies.
 PEERS := timm==1.0.32 deepspeed==0.20.4 megatron-core==0.16.1 mmengine==0.10.7 torchtune==0.6.1 \
-	axolotl==0.19.0
+	axolotl==0.19.0 trl==1.21.0 addict==2.4.0 yapf==0.43.0 termcolor platformdirs
 
 .PHONY: demo test setup lint pictures
 
@@ -59,12 +59,14 @@ test-libraries: $(STACKS)/newest/done
 test-two-processes: $(STACKS)/newest/done
 	$(<D)/bin/python $(TORCHRUN) $(PYTEST) --exitfirst -p no:cacheprovider tests/stacks/two_processes
 
+# The older huggingface_hub lacks the pytest plugin that the newer one announces.
+test-transformers: export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 test-transformers: $(STACKS)/transformers-4.57/done $(STACKS)/transformers-5.0/done
 	$(STACKS)/transformers-4.57/bin/python $(PYTEST) tests/frameworks/test_trainer.py
 	$(STACKS)/transformers-5.0/bin/python $(PYTEST) tests/frameworks/test_trainer.py
 
 test-tensorflow: $(STACKS)/tensorflow/done
-	KERAS_BACKEND=tensorflow $(<D)/bin/python $(PYTEST) -n 2 \
+	KERAS_BACKEND=tensorflow $(<D)/bin/python $(PYTEST) \
 		tests/stacks/test_keras_tensorflow.py tests/keras_loops
 
 test-lowest: $(STACKS)/lowest/done
