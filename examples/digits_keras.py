@@ -1,4 +1,4 @@
-"""Keras 3. Run with KERAS_BACKEND=jax or KERAS_BACKEND=torch."""
+"""Keras 3, on any backend: set KERAS_BACKEND to tensorflow, jax or torch."""
 
 import keras
 from sklearn.datasets import load_digits

@@ -7,7 +7,7 @@ from typing import Any
 from lrplan.control.resume import check_on_change, reconcile
 from lrplan.core.errors import ScheduleError
 from lrplan.core.extras import require
-from lrplan.core.schedule import Schedule
+from lrplan.core.schedule import Part, Schedule, as_schedule
 
 require("optax", extra="optax")
 
@@ -30,10 +30,11 @@ def updates_made(state: Any) -> int:
     return counts.pop()
 
 
-def resume(state: Any, saved: Schedule, new: Schedule, *, on_change: str = "error") -> Schedule:
+def resume(state: Any, saved: Part, new: Part, *, on_change: str = "error") -> Schedule:
     """The schedule to carry on with, given the restored state and the schedule that made it.
 
     That is `new`, if the two agree on the steps taken. Otherwise `on_change` decides:
     "error", "extend", "new" or "saved".
     """
-    return reconcile(saved, new, updates_made(state), check_on_change(on_change), "lr")
+    taken, on_change = updates_made(state), check_on_change(on_change)
+    return reconcile(as_schedule(saved), as_schedule(new), taken, on_change, "lr")

@@ -49,6 +49,11 @@ def test_the_callback_without_a_schedule():
         fit(new_model(SGD(0.1)), FromFit())
 
 
+def test_a_fact_that_fit_cannot_give():
+    with pytest.raises(lp.ScheduleError, match=r"\.bind\(tokens_per_step=\.\.\.\)\.$"):
+        fit(new_model(SGD(Schedule("linear(0.1, warmup=1M tok)"))), FromFit())
+
+
 def test_cross_validation_uses_one_schedule_and_one_callback_for_each_fold():
     rate, callback = Schedule(PLAN), FromFit()
     for size in (4, 3):
@@ -74,6 +79,7 @@ def test_early_stopping_and_a_later_resume():
     assert rates(model) == close_to(line(20))
 
 
+@pytest.mark.skipif(keras.__version__ == "3.6.0", reason="it runs some batches twice")
 def test_several_steps_to_an_execution():
     model = new_model(SGD(Schedule(PLAN)), steps_per_execution=4)
     fit(model, FromFit(), on=data(6), epochs=3)

@@ -163,15 +163,36 @@ def test_a_fit_for_each_epoch_under_a_bound_plan():
     assert rates(model) == close_to(line(12))
 
 
+@pytest.mark.parametrize("loads_first", [True, False])
+def test_a_callback_that_goes_back_to_the_best_weights(tmp_path, loads_first):
+    model, path = new_model(SGD(Schedule(PLAN))), tmp_path / "best.weights.h5"
+
+    def go_back(epoch, logs):
+        if epoch == 1:
+            model.load_weights(path)
+
+    saver = ModelCheckpoint(path, "loss", save_best_only=True, save_weights_only=True)
+    callbacks = [FromFit(), saver, keras.callbacks.LambdaCallback(on_epoch_end=go_back)]
+    fit(model, *(reversed(callbacks) if loads_first else callbacks), epochs=4)
+    assert rates(model) == close_to(line(16)[:4] + line(16)[8:])
+
+
 def stored(name):
     config = json.loads((FORMATS / name).read_text(encoding="utf-8"))
     return keras.optimizers.schedules.deserialize(config)
 
 
-def test_a_stored_schedule_without_progress_opens_and_is_saved_unchanged():
-    rate = stored("keras-v1.json")
-    assert float(rate(18)) == pytest.approx(1e-3)  # the last of 10 warmup updates, in pairs
-    sample = json.loads((FORMATS / "keras-v1.json").read_text(encoding="utf-8"))
-    assert Schedule.from_config(rate.get_config()).schedule == lp.from_dict(
-        sample["config"]["schedule"]
-    )
+def test_a_stored_schedule_trains_at_its_rates():
+    model = new_model(SGD(stored("keras-v1.json"), gradient_accumulation_steps=2))
+    fit(model, FromFit(), epochs=2)
+    assert rates(model, 2) == close_to([1e-4, 2e-4, 3e-4, 4e-4])
+
+
+def test_stored_progress_in_a_config_and_in_weights():
+    """Both are from a run that began at step 4 of 16, and whose plateau has halved the rate."""
+    assert float(stored("keras-progress-v1.json")(8)) == pytest.approx(line(16)[12] / 2)
+    model, callback = new_model(SGD(Schedule(PLAN))), FromFit()
+    callback.set_model(model)
+    model.load_weights(FORMATS / "keras-progress-v1.weights.h5")
+    fit(model, callback, epochs=3, initial_epoch=2)
+    assert rates(model) == close_to(line(16)[4:12] + line(16, 0.05)[12:])

@@ -1,8 +1,7 @@
-"""Fits a plan to a call of `fit`: where it starts, how long it is, and whether it keeps pace."""
+"""Fits a plan to a call of `fit`: where it starts, and how long it is."""
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 from lrplan.control.resume import completed, reconcile
@@ -44,8 +43,9 @@ def bind(live: LiveRate, plan: Schedule, fit: FitCall, on_change: str, *, is_pla
 def fitted(plan: Schedule, batches: int, per_epoch: int | None, accumulation: int) -> Schedule:
     """The plan, with the facts that it lacks taken from a run of so many batches."""
     if per_epoch:
-        return completed(plan, RunFacts(batches // accumulation or None, per_epoch / accumulation))
-    if not plan.is_complete:
+        plan = completed(plan, RunFacts(batches // accumulation or None, per_epoch / accumulation))
+        _ = plan.curve  # names any fact that fit cannot give, such as tokens_per_step
+    elif not plan.is_complete:
         raise ScheduleError(
             f"{plan} needs the length of the run, but Keras does not know how many batches the "
             "data has. Give `steps_per_epoch=` to fit, or bind the plan: `.bind(steps=...)`."
@@ -80,17 +80,4 @@ def _first_position(live: LiveRate, plan: Schedule, fit: FitCall, on_change: str
         "happens after `compile` or with weights loaded alone. Give `FromFit(start=0)` to begin "
         f"the plan now, or `FromFit(start={before or '...'})` to take it up after the updates of "
         f"{fit.first_epoch} epochs."
-    )
-
-
-def wrong_pace(live: LiveRate, fit: FitCall, applied: int, batches: int) -> ScheduleError:
-    """The error for an optimizer that took `applied` batches where the plan allowed `batches`."""
-    assert fit.batches
-    per_epoch = applied / batches * fit.batches / live.rate.accumulation
-    steps = math.floor(per_epoch * (fit.epochs - fit.first_epoch))
-    facts = f"steps={steps}, steps_per_epoch={per_epoch:g}" if steps else "steps=..."
-    return ScheduleError(
-        f"the plan took its length from fit, at one optimizer step to a batch, but {live.name} "
-        f"took {applied:,} where {batches:,} were planned. If the data ran out, correct "
-        f"`steps_per_epoch=`. If not, give the plan this optimizer's length: `.bind({facts})`."
     )

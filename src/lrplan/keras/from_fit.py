@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import keras
@@ -15,6 +14,7 @@ from lrplan.core.errors import ScheduleError
 from lrplan.keras import binding
 from lrplan.keras.live_rate import LiveRate, attach
 from lrplan.keras.monitoring import PlateauFeed
+from lrplan.keras.pace import Pace
 from lrplan.keras.progress import FitCall, Progress
 
 
@@ -47,6 +47,8 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
         self.start = None if start is None else arguments.whole("start", start)
         self.feed = None if plateau is monitor is None else PlateauFeed(plateau, monitor)
         self.rates: list[LiveRate] = []
+        self._paces: list[Pace] = []
+        self._executions = 0
 
     def set_model(self, model: Any) -> None:
         super().set_model(model)
@@ -60,7 +62,7 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
                 "the model has several schedules, so FromFit cannot tell which to replace. "
                 "Set `optimizer.learning_rate = lrplan.keras.Schedule(...)` on the one you mean."
             )
-        self._fit: FitCall | None = None
+        self._paces, self._executions = [], 0
         for live in self.rates:
             self._prepare(live)
 
@@ -80,45 +82,33 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         # Only now is the first epoch's number known, and any backup restored.
-        if self._fit is None:
+        if not self._paces:
             self._begin(epoch)
-        for live in self.rates:
-            live.progress.epoch, live.progress.epoch_start = epoch, live.position
-            live.progress.batches_left, live.progress.metric = self.params["steps"] or 0, None
+        for pace in self._paces:
+            pace.begin_epoch(epoch)
 
     def _begin(self, epoch: int) -> None:
-        resumes = epoch > 0 or any(live.was_restored for live in self.rates)
-        fit = FitCall(epoch, self.params["epochs"], self.params["steps"], resumes)
-        is_placed = self.start is not None and not self.rates[0].was_restored
+        was_restored = any(live.was_restored for live in self.rates)
+        fit = FitCall(epoch, self.params["epochs"], self.params["steps"], epoch > 0 or was_restored)
+        is_placed = self.start is not None and not was_restored
         if self.feed:
             self.feed.begin(self.rates, fit, is_placed=is_placed)
         for live in self.rates:
             plan = self.new_plan or live.rate.plan
             binding.bind(live, plan, fit, self.on_change, is_placed=is_placed)
-        self._fit, self._executions = fit, 0
+        self._paces = [Pace(live, fit) for live in self.rates]
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if self._executions == 1 and batch:
-            self._check_first_batches(batch)
+        if self._executions == 0:
+            for live in self.rates:
+                live.was_read = False
+        elif self._executions == 1 and batch:
+            self._sync()
+            for pace in self._paces:
+                pace.check_first_execution(batch)
         self._executions += 1
-        begun = batch + self._model.steps_per_execution
-        self._scales = [live.progress.scale for live in self.rates]
-        for live in self.rates:
-            live.was_read = live.was_read and self._executions > 1
-            live.progress.batches_left = max((self.params["steps"] or 0) - begun, 0)
-
-    def _check_first_batches(self, batches: int) -> None:
-        _ = self.model  # on JAX, reading this brings the optimizer's variables up to date
-        assert self._fit
-        for live in self.rates:
-            applied = _applied(live)
-            if applied > batches and not live.rate.plan.is_complete:
-                raise binding.wrong_pace(live, self._fit, applied, batches)
-            if applied >= live.rate.accumulation and not live.was_read:
-                raise ScheduleError(
-                    "the train step was compiled on its own, and still holds the last fit's rates. "
-                    "Take the `tf.function` off it: `fit` compiles it anyway."
-                )
+        for pace in self._paces:
+            pace.begin_execution(batch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self.feed:
@@ -129,35 +119,15 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
             self.feed.note_validation(logs)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        model = self.model  # on JAX, reading this brings the optimizer's variables up to date
+        self._sync()
         logs = {} if logs is None else logs
-        for live, scale in zip(self.rates, self._scales, strict=True):
-            key = "learning_rate" if len(self.rates) == 1 else f"learning_rate_{live.name}"
-            logs[key] = live.schedule(max(live.updates - 1, 0)) * scale
-            if not (live.rate.plan.is_complete or model.stop_training):
-                self._keep_pace(live, epoch)
-            live.progress.epoch_start, live.progress.batches_left = None, 0
+        for pace in self._paces:
+            pace.end_epoch(epoch, was_stopped=self.model.stop_training)
+            suffix = f"_{pace.live.name}" if len(self._paces) > 1 else ""
+            logs[f"learning_rate{suffix}"] = pace.last_rate
         if self.feed:
             self.feed.report(logs, is_last=epoch + 1 == self.params["epochs"])
 
-    def _keep_pace(self, live: LiveRate, epoch: int) -> None:
-        """A plan that took its length from `fit` must end when the run does."""
-        assert self._fit and self._fit.batches
-        applied, planned = _applied(live), self._fit.batches
-        epochs_left = self._fit.epochs - epoch - 1
-        if applied == planned or (live.skips and applied < planned):
-            return
-        rounded_up = planned + -planned % self.model.steps_per_execution
-        if planned < applied <= rounded_up:  # Keras finishes an execution if the data allows
-            total = (live.position + epochs_left * applied) // live.rate.accumulation
-            if epochs_left and total > (live.schedule.total or total):
-                live.follow(live.rate.plan, live.schedule.extend(at=live.updates, total=total))
-        elif epochs_left:
-            raise binding.wrong_pace(live, self._fit, applied, planned)
-        else:  # an error now would only lose the trained model
-            warnings.warn(str(binding.wrong_pace(live, self._fit, applied, planned)), stacklevel=2)
-
-
-def _applied(live: LiveRate) -> int:
-    """The batches that the optimizer has applied in this epoch."""
-    return live.position - (live.progress.epoch_start or 0)
+    def _sync(self) -> None:
+        """On JAX, reading `model` brings the optimizer's variables up to date."""
+        _ = self.model

@@ -22,6 +22,8 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):  # type: ignore
     `gradient_accumulation_steps`. The `FromFit` callback sets it, and the run's length.
     """
 
+    __module__ = "lrplan.keras"  # saved files name it
+
     def __init__(self, schedule: core.Part, accumulation: int = 1) -> None:
         self.plan = self.schedule = core.as_schedule(schedule)  # as written, and as in use
         self.accumulation = arguments.count("accumulation", accumulation)
