@@ -1,8 +1,8 @@
 """Times the forecast on the mpl-25m curves, in CPU seconds.
 
-    python benchmarks/forecast_speed.py FOLDER
+    python benchmarks/forecast_speed.py DATA
 
-FOLDER is as for forecast_accuracy.py.
+DATA is as for forecast_accuracy.py.
 """
 
 import argparse
@@ -20,8 +20,8 @@ from lrplan import forecast
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    benchmarks, runs = forecast_curves.read(parser.parse_args().folder)
+    parser.add_argument("data", type=Path)
+    benchmarks, runs = forecast_curves.read(parser.parse_args().data / "curves")
     train, test = (
         [runs[name] for name in benchmarks["mpl-25m"][part]] for part in ("train", "test")
     )

@@ -16,7 +16,7 @@ import numpy as np
 
 import lrplan as lp
 from lrplan import forecast
-from lrplan.forecast.profile import profile_of
+from lrplan.forecast.curves.profile import profile_of
 from lrplan.report import figures
 
 CACHE = Path(__file__).parents[1] / "out" / "forecast"

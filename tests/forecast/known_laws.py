@@ -8,13 +8,14 @@ import numpy as np
 import lrplan as lp
 from lrplan import forecast
 
-PEAK, WARMUP, TOTAL = 1e-3, 100, 5000
+PEAK, WARMUP, TOTAL, START = 1e-3, 100, 5000, 0.05
 TRUTH = {
     "level": 2.95,
     "gain": 0.09,
     "alpha": 0.42,
     "head_start": 0.01,
     "progress_power": 0.75,
+    "transient": 0.0,
     "noise": 0.22,
     "noise_power": 0.95,
     "log_memory": 3.0,
@@ -31,9 +32,9 @@ RESTARTS = lp.restarts(PEAK, warmup=WARMUP, period=2450, end="10%").bind(steps=T
 FITTED = (CONSTANT, COSINE, TWO_STAGE)
 
 
-def plain_loss(schedule, steps, unit=TOTAL):
-    """The formula of docs/forecasting.md, one update at a time."""
-    level, gain, alpha, head_start, p, noise, q, *logs = TRUTH.values()
+def plain_loss(schedule, steps, unit=TOTAL, truth=TRUTH):
+    """The formula of docs/evidence/forecasting.md, one update at a time."""
+    level, gain, alpha, head_start, p, transient, noise, q, *logs = truth.values()
     memory, tail, decay, first = map(math.exp, logs)
     square, rates = first / unit, []
     constant_run = square * math.exp(-decay) + (1 - math.exp(-decay)) / decay
@@ -47,7 +48,8 @@ def plain_loss(schedule, steps, unit=TOTAL):
         kept = (1 + np.r_[0, np.cumsum(past)] / (memory * tail)) ** -tail
         progress = head_start + np.sum(past**p) / unit
         heat = np.sum(past**q * -np.diff(kept))
-        losses.append(level + gain * (progress**-alpha - 1) / alpha + noise * heat)
+        early = transient / (0.12 + (progress / START) ** 2)
+        losses.append(level + gain * (progress**-alpha - 1) / alpha + early + noise * heat)
     return np.array(losses)
 
 

@@ -2,9 +2,21 @@ from itertools import product
 
 import numpy as np
 import pytest
-from known_laws import CONSTANT, COSINE, LINEAR, PEAK, TOTAL, WARMUP, WSD, true_final, usual_law
+from known_laws import (
+    CONSTANT,
+    COSINE,
+    LINEAR,
+    PEAK,
+    TOTAL,
+    WARMUP,
+    WSD,
+    true_final,
+    usual_law,
+    usual_runs,
+)
 
 import lrplan as lp
+from lrplan import forecast
 
 BASELINE = lp.cosine(PEAK, warmup=WARMUP, end="10%")
 
@@ -22,6 +34,23 @@ def test_close_candidates_are_tied_and_distant_ones_are_not():
     twin = lp.wsd(PEAK, warmup=WARMUP, decay="21%", total=TOTAL)
     ties = {each.position: each.ties for each in usual_law().rank([WSD, CONSTANT, twin])}
     assert ties == {0: (2,), 1: (), 2: (0,)}
+
+
+def test_ties_are_judged_on_the_difference_which_is_known_better_than_either_loss():
+    """No run is without a warmup, so both losses are in doubt, but by the same error."""
+    plan = lp.cosine(PEAK, end="10%")
+    first, second = usual_law().rank([plan.bind(steps=4300), plan.bind(steps=5000)])
+    assert second.loss < first.high and second.low < first.loss
+    assert first.ties == second.ties == ()
+    assert usual_law().gain(first.schedule, over=plan).high < (first.high - first.loss) / 2
+
+
+def test_text_forms_are_taken_wherever_a_schedule_is():
+    law, runs = usual_law(), [run._replace(schedule=str(run.schedule)) for run in usual_runs()]
+    assert forecast.fit(runs).predict(str(WSD), [TOTAL]).loss == law.predict(WSD, [TOTAL]).loss
+    assert law.rank([str(WSD), str(COSINE)]) == law.rank([WSD, COSINE])
+    assert law.rank(str(WSD)) == law.rank([WSD])
+    assert law.gain(str(WSD), over=str(BASELINE)) == law.gain(WSD, over=BASELINE)
 
 
 def test_the_optimum_is_short_smooth_and_truly_the_best_of_its_kind():

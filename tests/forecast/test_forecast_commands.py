@@ -5,6 +5,8 @@ import pytest
 from known_laws import CONSTANT, COSINE, FITTED, PEAK, TOTAL, WSD, noisy_run, true_final, usual_law
 
 import lrplan as lp
+from lrplan import forecast
+from lrplan.logs import read
 
 SECOND_RISE = "restarts(1e-3, warmup=100, period=2000)"
 
@@ -43,7 +45,7 @@ def test_logs_to_a_ranking_a_picture_and_a_saved_law(cli, tmp_path):
     )  # fmt: skip
     lines = ran.out.splitlines()
     assert (ran.code, ran.err) == (0, "")
-    assert lines[3].startswith("3  constant") and "run2.csv" in lines[-1]
+    assert lines[3].startswith("3  constant") and "run2.csv" in lines[-2]
     assert lines[4] == "1 cannot be told apart from 2."
     assert max(map(len, lines)) <= 80
     assert picture.read_bytes().startswith(b"\x89PNG")
@@ -65,8 +67,8 @@ def test_logs_that_start_after_the_warmup_need_a_word_from_the_user(cli, tmp_pat
     ran = cli("forecast", *logs, "--for", WSD)
     assert ran.code == 2 and "run0.csv" in ran.err and "--run-warmup" in ran.err
     given = ["--schedule", CONSTANT, "--schedule", "log", "--schedule", FITTED[2]]
-    for mend in (["--run-warmup", 100], given):
-        assert wsd_loss(cli, *logs, *mend) == pytest.approx(true_final(WSD), abs=0.005)
+    for fix in (["--run-warmup", 100], given):
+        assert wsd_loss(cli, *logs, *fix) == pytest.approx(true_final(WSD), abs=0.005)
 
 
 def test_logs_without_rates(cli, tmp_path):
@@ -157,3 +159,79 @@ def test_a_log_with_a_row_for_each_epoch(cli, tmp_path):
     ran = cli("forecast", *logs, "--for", "wsd(1e-3, warmup=2, total=100)", "--json")
     assert "steps here are epochs" in ran.err
     assert json.loads(ran.out)["candidates"][0]["loss"] == pytest.approx(true_final(WSD), abs=0.02)
+
+
+def test_each_command_is_one_python_call(cli, tmp_path):
+    logs = write_logs(tmp_path)
+    plans = ["wsd(1e-3, warmup=2%)", "linear(1e-3, warmup=100)"]
+    ranking = forecast.rank(logs, plans, steps="5k")
+    ran = cli("forecast", *logs, "--for", *plans, "--steps", "5k", "--json")
+    assert json.loads(ran.out) == ranking.to_dict()
+    optimum = forecast.optimize(logs, "5k", warmup="1ep", steps_per_epoch=100)
+    ran = cli("optimize", *logs, "--steps=5k", "--warmup=1ep", "--steps-per-epoch=100", "--json")
+    assert json.loads(ran.out) == optimum.to_dict()
+    assert optimum.schedule == optimum.law.optimize(TOTAL, warmup=100)
+
+
+def test_fit_takes_paths_logs_and_arrays_together(tmp_path):
+    paths = write_logs(tmp_path)
+    mixed = forecast.fit([str(paths[0]), read(paths[1]), noisy_run(FITTED[2])])
+    assert [run.name for run in mixed.runs[::2]] == ["run0.csv", "run 3"]
+    expected = forecast.fit(paths).predict(WSD, [TOTAL]).loss
+    assert mixed.predict(WSD, [TOTAL]).loss == pytest.approx(expected, abs=1e-4)
+    assert [run.name for run in forecast.fit(paths[1]).runs] == ["run1.csv"]
+
+
+def test_library_errors_name_arguments(tmp_path):
+    with pytest.raises(lp.ScheduleError, match="`run_warmup=`"):
+        forecast.fit(write_logs(tmp_path, first=200))
+    with pytest.raises(lp.ScheduleError, match="Did you mean 'loss_column'"):
+        forecast.fit(write_logs(tmp_path), loss_colum="loss")
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda law: law,
+        lambda law: law.predict(WSD, np.arange(500, 5001, 5)),
+        lambda law: law.rank({"<b>mine</b>": WSD, "theirs": COSINE}),
+        lambda law: law.gain(WSD, over="cosine(1e-3, warmup=100)"),
+        lambda law: forecast.optimize(law, TOTAL),
+    ],
+    ids=["Law", "Prediction", "Ranking", "Gain", "Optimum"],
+)
+def test_every_result_reports_itself(ask):
+    result = ask(usual_law())
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == result.to_dict()
+    assert repr(result).startswith(f"<{type(result).__name__}: ") and len(repr(result)) < 120
+    assert "<table>" in result._repr_html_() and "<b>" not in result._repr_html_()
+    assert 1 < len(str(result).splitlines()) < 20
+    assert result.plot().axes[0].has_data()
+
+
+def test_the_loss_that_was_fitted_is_named(cli, tmp_path):
+    logs = write_logs(tmp_path, columns=("step", "lr", "loss", "val_loss"))
+    ran = cli("forecast", *logs, "--for", WSD, "--save", tmp_path / "law.json")
+    assert "The loss was read from 'val_loss'." in ran.out
+    assert forecast.Law.load(tmp_path / "law.json").loss_columns == ("val_loss",)
+
+
+@pytest.mark.parametrize("question", [["forecast", "--for", WSD], ["optimize", "--steps", TOTAL]])
+def test_a_log_that_save_takes_for_its_file_is_kept(cli, tmp_path, question):
+    logs = write_logs(tmp_path)
+    before = logs[0].read_bytes()
+    ran = cli(*question, "--save", *logs)
+    assert ran.code == 2 and "not a saved law" in ran.err
+    assert logs[0].read_bytes() == before
+
+
+def test_the_log_of_a_branch_needs_its_schedule(cli, tmp_path):
+    branch = CONSTANT.cooldown(at=TOTAL, over=500)
+    logs = [
+        write_log(tmp_path / "trunk.csv", CONSTANT),
+        write_log(tmp_path / "branch.csv", branch, first=TOTAL + 1),
+    ]
+    ran = cli("forecast", *logs, "--for", WSD, "--run-warmup", 100)
+    assert ran.code == 2 and "branch.csv" in ran.err and "--schedule" in ran.err
+    given = ["--schedule", "log", "--schedule", branch]
+    assert wsd_loss(cli, *logs, *given) == pytest.approx(true_final(WSD), abs=0.01)

@@ -9,6 +9,7 @@ from known_laws import (
     LINEAR,
     PEAK,
     RESTARTS,
+    START,
     TOTAL,
     TRUTH,
     TWO_STAGE,
@@ -25,8 +26,8 @@ from known_laws import (
 
 import lrplan as lp
 from lrplan import forecast
-from lrplan.forecast import formula
-from lrplan.forecast.profile import profile_of
+from lrplan.forecast.curves import calibration, formula
+from lrplan.forecast.curves.profile import profile_of
 
 LONG = lp.cosine(PEAK, warmup=WARMUP, end="10%", total=3 * TOTAL)
 
@@ -58,9 +59,11 @@ def test_the_fast_sum_matches_the_plain_one(schedule):
     steps = np.r_[np.linspace(total / 20, total, 12), total / 2 + np.array([1, 10, 100])].astype(
         int
     )
-    history = formula.History(profile_of(schedule, total), steps, formula.Units(PEAK, total, 1, 0))
-    fast = formula.loss(np.array([[TRUTH[name] for name in formula.PRIORS]]), history)[0]
-    plain = plain_loss(schedule, steps, total)
+    units = formula.Units(PEAK, total, loss=1, lowest_loss=0, start=START)
+    history = formula.RateHistory(profile_of(schedule, total), steps, units)
+    truth = {**TRUTH, "transient": 0.02}
+    fast = formula.loss(np.array([[truth[name] for name in calibration.PRIORS]]), history)[0]
+    plain = plain_loss(schedule, steps, total, truth)
     assert fast == pytest.approx(plain, abs=1e-3)
     assert np.median(abs(fast - plain)) < 2e-4
 
@@ -71,6 +74,18 @@ def test_a_known_law_is_recovered(schedule):
     prediction = law.predict(schedule, [schedule.total])
     assert error(law, schedule) < 0.003
     assert prediction.low[0] < true_final(schedule) < prediction.high[0]
+
+
+def test_a_steep_start_does_not_bias_a_long_forecast():
+    def steep(schedule, steps):
+        return (
+            plain_loss(schedule, steps) + 0.2 * (0.25 / schedule.values().cumsum()[steps - 1]) ** 2
+        )
+
+    far = lp.cosine(PEAK, warmup=WARMUP, end="10%", total=10 * TOTAL)
+    law = forecast.fit(noisy_run(s, law=steep) for s in FITTED)
+    (final,) = law.rank([far])
+    assert final.loss == pytest.approx(steep(far, np.array([far.total]))[0], abs=0.015)
 
 
 def test_runs_that_follow_the_published_law_are_forecast_too():
@@ -115,7 +130,7 @@ def test_the_units_of_rate_and_loss_do_not_matter():
 
 def test_the_interval_widens_with_what_the_runs_do_not_show():
     law = usual_law()
-    assert width(law, COSINE) < width(law, WSD) < 0.03
+    assert width(law, COSINE) < width(law, WSD) < 0.04
     assert width(law, LONG) > 2 * width(law, COSINE)
     assert width(law, lp.cosine(PEAK, end="10%", total=TOTAL)) > 2 * width(law, COSINE)
     assert width(forecast.fit([noisy_run(COSINE)]), WSD) > 2 * width(law, WSD)

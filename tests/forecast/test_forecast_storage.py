@@ -10,7 +10,8 @@ from known_laws import TOTAL, WSD, true_final, usual_law
 from lrplan import ScheduleError
 from lrplan.forecast import Law
 
-STORED = (Path(__file__).parents[1] / "formats" / "law-v1.json").read_text()
+FORMATS = Path(__file__).parents[1] / "formats"
+FORMAT_1, STORED = ((FORMATS / f"law-v{version}.json").read_text() for version in (1, 2))
 
 
 @pytest.mark.parametrize(
@@ -22,15 +23,50 @@ def test_a_stored_law_gives_the_same_answers(copy):
     assert copy(law).optimize(TOTAL) == law.optimize(TOTAL)
 
 
-def test_format_1_still_opens():
-    _, loss, low, high = Law.from_json(STORED).predict(WSD, [TOTAL])
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_format_1_gives_the_forecasts_that_version_0_1_0_gave(saved_again):
+    law = Law.from_json(FORMAT_1)
+    if saved_again:
+        law = Law.from_json(law.to_json())
+    rows = [
+        *zip(*law.predict(WSD, [10, 900, TOTAL]), strict=True),
+        *zip(*law.predict("cosine(1e-3, end=10%, total=50k)", [50_000]), strict=True),
+    ]
+    expected = [
+        (10, 4.126286756, 1.492794440, 6.759779071),
+        (900, 3.403568793, 3.395573107, 3.411564479),
+        (5000, 3.016609937, 3.001908519, 3.031311355),
+        (50_000, 2.883379148, 2.823905446, 2.942852849),
+    ]
+    assert np.array(rows) == pytest.approx(np.array(expected), abs=1e-6)
+    best = "wsd(1e-3, warmup=100, decay=7200, shape=2.4, end=2%, total=20k)"
+    assert str(law.optimize(20_000)) == best
+
+
+def test_format_2_still_opens():
+    _, loss, low, high = Law.load(FORMATS / "law-v2.json").predict(WSD, [TOTAL])
     assert loss[0] == pytest.approx(true_final(WSD), abs=0.005)
     assert low[0] < true_final(WSD) < high[0]
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(ScheduleError, match=r"format 2.*Upgrade"):
-        Law.from_json(json.dumps({**json.loads(STORED), "format": 2}))
+    with pytest.raises(ScheduleError, match=r"format 3.*Upgrade"):
+        Law.from_json(json.dumps({**json.loads(STORED), "format": 3}))
+
+
+@pytest.mark.parametrize("before", [FORMAT_1, STORED, ""], ids=["format 1", "format 2", "empty"])
+def test_saving_replaces_a_law(tmp_path, before):
+    (tmp_path / "law.json").write_text(before)
+    usual_law().save(tmp_path / "law.json")
+    assert (tmp_path / "law.json").read_text() == usual_law().to_json()
+
+
+@pytest.mark.parametrize("before", ["step,loss\n1,2\n", '{"log_history": []}', "[]"])
+def test_saving_replaces_nothing_else(tmp_path, before):
+    (tmp_path / "law.json").write_text(before)
+    with pytest.raises(ScheduleError, match="not a saved law"):
+        usual_law().save(tmp_path / "law.json")
+    assert (tmp_path / "law.json").read_text() == before
 
 
 @pytest.mark.parametrize(
@@ -49,8 +85,9 @@ def fields(node):
 
 
 @pytest.mark.parametrize("wrong", [None, "x", [], -1, 1e300, float("nan")])
-def test_a_damaged_field_never_crashes_or_gives_nan(wrong):
-    data, refused = json.loads(STORED), 0
+@pytest.mark.parametrize("stored", [FORMAT_1, STORED], ids=["format 1", "format 2"])
+def test_a_damaged_field_never_crashes_or_gives_nan(stored, wrong):
+    data, refused = json.loads(stored), 0
     for node, key in fields(data):
         right, node[key] = node[key], wrong
         refused += 1

@@ -1,15 +1,32 @@
-"""Forecast the loss of a schedule from a few finished runs, and find a better one.
+"""Forecast runs that were never made, from some that were.
 
-`fit` turns runs into a `Law`, which can `predict`, `rank`, `optimize` and be stored as JSON.
+`curves` has one model's loss under other schedules. `fit` turns runs into a `Law`, which can
+`predict`, `rank`, `optimize` and be saved. `rank` and `optimize` go from logs to an answer.
 """
 
 from lrplan.core.extras import require
 
 require("scipy", extra="tools")
 
-from lrplan.forecast.fitting import fit  # noqa: E402
-from lrplan.forecast.law import Law  # noqa: E402
-from lrplan.forecast.results import Gain, Prediction, Ranked, RunFit  # noqa: E402
-from lrplan.forecast.runs import Run  # noqa: E402
+from lrplan.forecast.curves.answers import Gain, Prediction, Ranked, RunFit  # noqa: E402
+from lrplan.forecast.curves.law import Law  # noqa: E402
+from lrplan.forecast.curves.law_fitting import LeftOutWarning, fit  # noqa: E402
+from lrplan.forecast.curves.one_call import optimize, rank  # noqa: E402
+from lrplan.forecast.curves.optimum import Optimum  # noqa: E402
+from lrplan.forecast.curves.ranking import Ranking  # noqa: E402
+from lrplan.forecast.curves.runs import Run  # noqa: E402
 
-__all__ = ["Gain", "Law", "Prediction", "Ranked", "Run", "RunFit", "fit"]
+__all__ = [
+    "Gain",
+    "Law",
+    "LeftOutWarning",
+    "Optimum",
+    "Prediction",
+    "Ranked",
+    "Ranking",
+    "Run",
+    "RunFit",
+    "fit",
+    "optimize",
+    "rank",
+]

@@ -1,10 +1,11 @@
-"""The loss as a function of the rates so far. docs/forecasting.md derives it.
+"""The loss as a function of the rates so far. docs/evidence/forecasting.md derives it.
 
-    loss = level + gain * (progress ** -alpha - 1) / alpha + noise * heat
+    loss = level + gain * (progress ** -alpha - 1) / alpha + transient * fade + noise * heat
 
 Progress adds up the effective rates. Heat is their recent average, under a memory that fades as a
 power. The effective rate is the rate over the weights' norm, which updates raise and weight
-decay lowers.
+decay lowers. The first steps fall faster than the power law that follows them; without a term of
+their own they would steepen it, and every long forecast would come out too high.
 """
 
 from __future__ import annotations
@@ -13,35 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.forecast.profile import Floats, Profile, Steps
+from lrplan.forecast.curves.profile import Floats, RateProfile, Steps
 
 BLOCKS = 64
 FIRST_BLOCK = 2
 TINY = 1e-12
-
-
-class Prior(NamedTuple):
-    centre: float
-    spread: float
-    low: float
-    high: float
-
-
-PRIORS = {
-    "level": Prior(0.0, 10.0, -100.0, 100.0),
-    "gain": Prior(0.1, 2.0, 0.0, 100.0),
-    "alpha": Prior(0.5, 0.12, 0.02, 2.0),
-    "head_start": Prior(0.003, 0.05, 1e-4, 10.0),
-    "progress_power": Prior(0.85, 0.25, 0.25, 1.5),
-    "noise": Prior(0.3, 2.0, 0.0, 100.0),
-    "noise_power": Prior(0.85, 0.15, 0.25, 1.5),
-    "log_memory": Prior(3.5, 1.5, 0.0, 14.0),
-    "log_tail": Prior(-0.7, 0.7, -3.0, 2.0),
-    "log_decay": Prior(1.5, 1.5, -5.0, 7.0),
-    "log_first_norm": Prior(6.5, 1.5, 0.0, 18.0),
-}
-"""The parameters in order, each with what is believed of it before any run is seen."""
-CENTRE, SPREAD, LOW, HIGH = np.array(list(PRIORS.values())).T
+FADE_FLOOR = 0.12
+"""Keeps the transient finite at step 0."""
 
 
 class Units(NamedTuple):
@@ -51,16 +30,18 @@ class Units(NamedTuple):
     steps: int
     loss: float
     lowest_loss: float
+    start: float
+    """The first fitted step, as a share of `steps`."""
 
 
-class History:
+class RateHistory:
     """What each of some steps looks back on, in blocks that grow geometrically with their age.
 
     Age is the sum of the rates since. Blocks make the sum over the past cost the same at step
     1,000 and at step 1,000,000.
     """
 
-    def __init__(self, profile: Profile, steps: Steps, units: Units) -> None:
+    def __init__(self, profile: RateProfile, steps: Steps, units: Units) -> None:
         self.profile, self.steps, self.units = profile, steps, units
         self.rates = np.maximum(profile.rates / units.rate, TINY)
         self.widths = np.diff(profile.edges) / units.steps
@@ -90,20 +71,21 @@ class History:
         return heat
 
 
-def loss(parameters: Floats, history: History) -> Floats:
+def loss(parameters: Floats, history: RateHistory) -> Floats:
     """The loss at each step of `history` (columns), for each set of `parameters` (rows)."""
-    level, gain, alpha, head_start, progress_power, noise, noise_power, *logs = parameters.T[
-        ..., None
-    ]
+    columns = parameters.T[..., None]
+    level, gain, alpha, head_start, progress_power, transient, noise, noise_power, *logs = columns
     memory, tail, decay, first_norm = np.exp(logs)
     rates = history.rates / _norm(history, decay, first_norm / history.units.steps)
     progress = history.sums(rates**progress_power, 0) + head_start
+    power_law = (progress**-alpha - 1) / alpha
+    fade = 1 / (FADE_FLOOR + (progress / history.units.start) ** 2)
     heat = history.heat(rates, noise_power, memory, tail)
-    losses: Floats = level + gain * (progress**-alpha - 1) / alpha + noise * heat
+    losses: Floats = level + gain * power_law + transient * fade + noise * heat
     return losses
 
 
-def _norm(history: History, decay: Floats, first: Floats) -> Floats:
+def _norm(history: RateHistory, decay: Floats, first: Floats) -> Floats:
     """The weights' norm in each cell, as a share of where a constant run would leave it.
 
     Its square follows d(square) = (rate² - decay * rate * square) dt, solved in logarithms
@@ -119,7 +101,7 @@ def _norm(history: History, decay: Floats, first: Floats) -> Floats:
     return norm
 
 
-def loss_and_slopes(parameters: Floats, history: History) -> tuple[Floats, Floats]:
+def loss_and_slopes(parameters: Floats, history: RateHistory) -> tuple[Floats, Floats]:
     """The loss at each step, and its derivative by each parameter."""
     nudge = 1e-6
     nudges = nudge * np.eye(len(parameters) + 1, len(parameters), k=-1)

@@ -1,7 +1,7 @@
 """How real losses stray from the formula, as Gaussian processes.
 
 Errors along a curve are far from independent. Saying so keeps hundreds of logged points from
-passing for hundreds of experiments, both in the fit and in the interval. Sizes are in `Units`.
+passing for hundreds of experiments, both in the fit and in the interval.
 """
 
 from __future__ import annotations
@@ -10,20 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.forecast.formula import TINY, History
-from lrplan.forecast.profile import Floats
-
-# Standard deviations: of the formula's error, by what it varies with ...
-TREND = 0.003
-SHAPE = 0.003
-PEAK = 0.01
-WARMUP = 0.02
-HORIZON = 0.008
-# ... and of one run's luck: a part that wanders, and a part that lasts.
-DRIFT = 0.0015
-OFFSET = 0.0015
-RISE = 0.005
-"""More of the lasting part, where the rate rises again: one restart says little of another."""
+from lrplan.forecast.curves.calibration import Scatter
+from lrplan.forecast.curves.formula import TINY, RateHistory
+from lrplan.forecast.curves.profile import Floats
 
 
 class Places(NamedTuple):
@@ -38,11 +27,11 @@ class Places(NamedTuple):
     rises: Floats
 
 
-def places_of(histories: list[History]) -> Places:
+def places_of(histories: list[RateHistory]) -> Places:
     return Places(*np.hstack([_coordinates(history) for history in histories]))
 
 
-def _coordinates(history: History) -> Floats:
+def _coordinates(history: RateHistory) -> Floats:
     peak = history.profile.peak / history.units.rate
     time = np.maximum(history.steps, 1) / history.units.steps
     return np.array(
@@ -58,7 +47,7 @@ def _coordinates(history: History) -> Floats:
     )
 
 
-def typical_heat(history: History) -> Floats:
+def typical_heat(history: RateHistory) -> Floats:
     """The heat under typical parameters, from 0 to 1 at the schedule's own peak."""
     shares = history.rates[None] * history.units.rate / history.profile.peak
     heat: Floats = history.heat(shares, *np.array([0.9, 100.0, 0.5])[:, None, None])[0]
@@ -77,7 +66,7 @@ def _earliness(places: Places) -> Floats:
     return np.exp(-0.75 * np.clip(places.progress, -9, 0))
 
 
-def misfit(a: Places, b: Places) -> Floats:
+def misfit(a: Places, b: Places, usual: Scatter) -> Floats:
     """The covariance of the formula's own error, which all runs share.
 
     The arguments broadcast: see `column` for every pair, or pass one twice for the variances.
@@ -88,19 +77,20 @@ def misfit(a: Places, b: Places) -> Floats:
     peak = peak / 1.5**2
     beyond = np.maximum(np.minimum(a.time, b.time), 0)
     covariance: Floats = (
-        TREND**2 * _earliness(a) * _earliness(b) * _alike(progress + peak)
-        + SHAPE**2 * _alike(progress / 4 + 4 * heat + 4 * mean_rate + peak)
-        + PEAK**2 * _alike(peak)
-        + WARMUP**2 * _alike(warmup / 9)
-        + HORIZON**2 * beyond * np.maximum(a.time, 0) * np.maximum(b.time, 0)
+        usual.trend**2 * _earliness(a) * _earliness(b) * _alike(progress + peak)
+        + usual.shape**2 * _alike(progress / 4 + 4 * heat + 4 * mean_rate + peak)
+        + usual.peak**2 * _alike(peak)
+        + usual.warmup**2 * _alike(warmup / 9)
+        + usual.horizon**2 * beyond * np.maximum(a.time, 0) * np.maximum(b.time, 0)
     )
     return covariance
 
 
-def drift(a: Places, b: Places) -> Floats:
+def drift(a: Places, b: Places, usual: Scatter) -> Floats:
     """The covariance, within one run, of its wandering about what a rerun would do."""
     wander: Floats = np.exp(-np.abs(a.time - b.time) / 0.4)
-    return DRIFT**2 * _earliness(a) * _earliness(b) * wander + RISE**2 * a.rises * b.rises
+    early = _earliness(a) * _earliness(b)
+    return usual.drift**2 * early * wander + usual.rise**2 * a.rises * b.rises
 
 
 def column(places: Places) -> Places:

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import least_squares, minimize
 
-from lrplan.forecast import formula, scatter
-from lrplan.forecast.formula import CENTRE, HIGH, LOW, SPREAD, History, Units
-from lrplan.forecast.profile import Floats, Profile, Steps
-from lrplan.forecast.runs import Curve
-from lrplan.forecast.scatter import Places, column, places_of
+from lrplan.forecast.curves import formula, scatter
+from lrplan.forecast.curves.calibration import HIGH, LOW, MEANS, Calibration
+from lrplan.forecast.curves.formula import RateHistory, Units
+from lrplan.forecast.curves.profile import Floats, RateProfile, Steps
+from lrplan.forecast.curves.runs import LossCurve
+from lrplan.forecast.curves.scatter import Places, column, places_of
 
-MAX_RUNS = 60
 MAX_POINTS = 720
 """Of all runs together, after averaging. The work grows with its cube."""
 LEAST_JITTER = 0.0005
@@ -27,49 +27,54 @@ class Sizes(NamedTuple):
     drift: float = 1.0
     offset: float = 1.0
 
-    def luck(self, drift: Floats) -> Floats:
-        """The covariance within one run, given the usual covariance of its drift."""
-        return self.drift**2 * drift + (self.offset * scatter.OFFSET) ** 2
+
+OWN_LEVELS = Sizes(offset=30)
+"""Sizes under which each run may lie at any level."""
 
 
-def units_of(curves: tuple[Curve, ...]) -> Units:
-    """A unit of loss is about twice the fall over the last seven eighths of a run."""
-    falls = [
-        max(
-            np.interp(curve.steps[-1] / 8, curve.steps, curve.losses) - curve.losses.min(),
-            np.ptp(curve.losses) / 5,
-        )
-        for curve in curves
-    ]
+def units_of(curves: tuple[LossCurve, ...]) -> Units:
+    """A unit of loss is about three times the fall over the last three quarters of a run.
+
+    The longest runs count most, since a forecast goes on from where they end.
+    """
+    falls = [max(curve.fall_since(1 / 4), np.ptp(curve.losses) / 8) for curve in curves]
+    spans = [float(np.ptp(curve.steps)) for curve in curves]
+    steps = max(curve.profile.length for curve in curves)
     return Units(
         rate=max(curve.profile.peak for curve in curves),
-        steps=max(int(curve.profile.edges[-1]) for curve in curves),
-        loss=float(np.mean(falls)) / 0.55,
+        steps=steps,
+        loss=2.8 * float(np.average(falls, weights=np.square(spans))),
         lowest_loss=min(float(curve.losses.min()) for curve in curves),
+        start=min(int(curve.steps[0]) for curve in curves) / steps,
     )
 
 
 class Evidence:
     """The points of all runs, in `Units`, and how their errors go together."""
 
-    def __init__(self, curves: tuple[Curve, ...]) -> None:
-        self.curves = curves
-        self.units = units = units_of(curves)
-        self.histories = [History(curve.profile, curve.steps, units) for curve in curves]
+    def __init__(
+        self, curves: tuple[LossCurve, ...], units: Units, calibration: Calibration
+    ) -> None:
+        self.curves, self.units, self.calibration = curves, units, calibration
+        self.histories = [RateHistory(curve.profile, curve.steps, units) for curve in curves]
         self.places = places = places_of(self.histories)
-        self.losses: Floats = (
-            np.hstack([c.losses for c in curves]) - units.lowest_loss
-        ) / units.loss
+        losses = np.hstack([curve.losses for curve in curves])
+        self.losses: Floats = (losses - units.lowest_loss) / units.loss
         run = np.repeat(np.arange(len(curves)), [len(curve.steps) for curve in curves])
-        self._misfit = scatter.misfit(column(places), places)
-        self._drift = scatter.drift(column(places), places)
         self._same_run = run[:, None] == run
+        self._misfit = scatter.misfit(column(places), places, calibration.scatter)
+        self._drift = scatter.drift(column(places), places, calibration.scatter)
         jitter = np.hstack([curve.variances for curve in curves]) / units.loss**2
         self._jitter = np.diag(jitter + LEAST_JITTER**2)
 
+    def luck(self, sizes: Sizes, drift: Floats) -> Floats:
+        """The covariance within one run, given the usual covariance of its drift."""
+        return sizes.drift**2 * drift + (sizes.offset * self.calibration.scatter.offset) ** 2
+
     def covariance(self, sizes: Sizes) -> Floats:
-        strays: Floats = sizes.misfit**2 * self._misfit + sizes.luck(self._drift) * self._same_run
-        return strays + self._jitter
+        luck = self.luck(sizes, self._drift) * self._same_run
+        covariance: Floats = sizes.misfit**2 * self._misfit + luck + self._jitter
+        return covariance
 
     def whitener(self, sizes: Sizes) -> Floats:
         """The matrix that turns errors at the points into independent standard ones."""
@@ -85,12 +90,12 @@ class Evidence:
     def slopes(self, parameters: Floats) -> Floats:
         return np.vstack([formula.loss_and_slopes(parameters, h)[1] for h in self.histories])
 
-    def best_parameters(self, sizes: Sizes, start: Floats = CENTRE) -> Floats:
-        whiten = self.whitener(sizes)
+    def best_parameters(self, sizes: Sizes, start: Floats = MEANS) -> Floats:
+        whiten, deviations = self.whitener(sizes), self.calibration.deviations
         found: Floats = least_squares(
-            lambda at: np.hstack([whiten @ self.errors(at), (CENTRE - at) / SPREAD]),
+            lambda at: np.hstack([whiten @ self.errors(at), (MEANS - at) / deviations]),
             start,
-            jac=lambda at: -np.vstack([whiten @ self.slopes(at), np.diag(1 / SPREAD)]),
+            jac=lambda at: -np.vstack([whiten @ self.slopes(at), np.diag(1 / deviations)]),
             bounds=(LOW, HIGH),
             x_scale="jac",
             ftol=1e-4,
@@ -101,8 +106,8 @@ class Evidence:
     def best_sizes(self, parameters: Floats) -> Sizes:
         """The likeliest sizes, with the parameters integrated out around their best values."""
         slopes = self.slopes(parameters)
-        errors = self.errors(parameters) + slopes @ (parameters - CENTRE)
-        from_parameters = (slopes * SPREAD**2) @ slopes.T
+        errors = self.errors(parameters) + slopes @ (parameters - MEANS)
+        from_parameters = (slopes * self.calibration.deviations**2) @ slopes.T
 
         def surprise(logs: Floats) -> float:
             root = cholesky(self.covariance(Sizes(*np.exp(logs))) + from_parameters, lower=True)
@@ -111,10 +116,12 @@ class Evidence:
             return float(np.log(root.diagonal()).sum() + white @ white / 2 + logs.sum())
 
         # Never below the usual: a close fit to these runs says little of runs unlike them.
-        found = minimize(
-            surprise, np.zeros(3), bounds=[(0, 6)] * 3, tol=1e-4, options={"eps": 1e-4}
+        searches = (
+            minimize(surprise, np.log(start), bounds=[(0, 6)] * 3, tol=1e-4, options={"eps": 1e-4})
+            for start in (Sizes(), OWN_LEVELS)
         )
-        return Sizes(*np.exp(found.x).tolist())
+        best = min(searches, key=lambda found: float(found.fun))
+        return Sizes(*np.exp(best.x).tolist())
 
 
 class _Moments(NamedTuple):
@@ -133,23 +140,26 @@ class Posterior:
         self._whiten = evidence.whitener(sizes)
         self._errors = self._whiten @ evidence.errors(parameters)
         self._slopes = self._whiten @ evidence.slopes(parameters)
-        precision = self._slopes.T @ self._slopes + np.diag(SPREAD**-2)
+        precision = self._slopes.T @ self._slopes + np.diag(evidence.calibration.deviations**-2)
         self._doubt = np.linalg.inv(cholesky(precision))
 
-    def parameter(self, name: str) -> tuple[float, float]:
-        """A parameter's likeliest value and its standard deviation."""
-        index = list(formula.PRIORS).index(name)
-        return float(self.parameters[index]), float(np.linalg.norm(self._doubt[index]))
+    def _misfit(self, a: Places, b: Places) -> Floats:
+        return self.sizes.misfit**2 * scatter.misfit(a, b, self.evidence.calibration.scatter)
 
-    def _end(self, profile: Profile) -> History:
-        return History(profile, np.array([round(profile.edges[-1])]), self.units)
+    def _luck(self, places: Places) -> Floats:
+        """The variance of a new run's luck at each place."""
+        drift = scatter.drift(places, places, self.evidence.calibration.scatter)
+        return self.evidence.luck(self.sizes, drift)
+
+    def _end(self, profile: RateProfile) -> RateHistory:
+        return RateHistory(profile, np.array([profile.length]), self.units)
 
     def _explained(self, places: Places) -> Floats:
         """The covariance of the misfit at `places` with the whitened errors of the runs."""
-        shared = self.sizes.misfit**2 * scatter.misfit(column(places), self.evidence.places)
+        shared = self._misfit(column(places), self.evidence.places)
         return shared @ self._whiten.T
 
-    def _moments(self, histories: list[History]) -> _Moments:
+    def _moments(self, histories: list[RateHistory]) -> _Moments:
         losses, slopes = zip(
             *(formula.loss_and_slopes(self.parameters, h) for h in histories), strict=True
         )
@@ -159,21 +169,21 @@ class Posterior:
         loose = (np.vstack(slopes) - explained @ self._slopes) @ self._doubt
         return _Moments(mean + self.units.lowest_loss, places, explained, loose)
 
-    def along(self, profile: Profile, steps: Steps) -> tuple[Floats, Floats]:
+    def along(self, profile: RateProfile, steps: Steps) -> tuple[Floats, Floats]:
         """The mean and standard deviation of one new run's loss at each step."""
         means, variances = [], []
         for some in np.array_split(steps, len(steps) // 250 + 1):  # to bound the memory
-            mean, places, explained, loose = self._moments([History(profile, some, self.units)])
+            mean, places, explained, loose = self._moments([RateHistory(profile, some, self.units)])
             means.append(mean)
             variances.append(
-                self.sizes.misfit**2 * scatter.misfit(places, places)
-                + self.sizes.luck(scatter.drift(places, places))
+                self._misfit(places, places)
+                + self._luck(places)
                 + (loose**2).sum(axis=1)
                 - (explained**2).sum(axis=1)
             )
         return np.hstack(means), np.sqrt(np.hstack(variances)) * self.units.loss
 
-    def final(self, profile: Profile) -> float:
+    def final(self, profile: RateProfile) -> float:
         """The mean of a run's final loss, at a fraction of the cost of `finals`."""
         end = self._end(profile)
         mean = (
@@ -182,13 +192,13 @@ class Posterior:
         )
         return float(mean[0]) * self.units.loss + self.units.lowest_loss
 
-    def finals(self, profiles: list[Profile]) -> tuple[Floats, Floats]:
+    def finals(self, profiles: list[RateProfile]) -> tuple[Floats, Floats]:
         """The mean and covariance of the final losses of several new runs."""
         ends = [self._end(profile) for profile in profiles]
         mean, places, explained, loose = self._moments(ends)
         covariance = (
-            self.sizes.misfit**2 * scatter.misfit(column(places), places)
-            + np.diag(self.sizes.luck(scatter.drift(places, places)))
+            self._misfit(column(places), places)
+            + np.diag(self._luck(places))
             + loose @ loose.T
             - explained @ explained.T
         )

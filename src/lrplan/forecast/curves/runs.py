@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part
-from lrplan.forecast.formula import History, Units
-from lrplan.forecast.profile import WOBBLE, Floats, Profile, Steps, profile_of
-from lrplan.forecast.scatter import typical_heat
+from lrplan.forecast.curves.formula import RateHistory, Units
+from lrplan.forecast.curves.profile import Floats, RateProfile, Steps, profile_of
+from lrplan.forecast.curves.scatter import typical_heat
 
 TRANSIENT = 0.05
 """The share of a run, at its start, where no power law holds yet."""
+MAX_RUNS = 60
 MIN_POINTS = 8
 DENSE = 2_000
 """A log with more points is first averaged down to about this many."""
-BLOW_UP = 0.3
-"""A loss that gives back more than this share of its whole fall has diverged."""
 
 
 class Run(NamedTuple):
@@ -34,14 +32,33 @@ class Run(NamedTuple):
     """What messages call it; by default "run 1", "run 2" and so on."""
 
 
-class Curve(NamedTuple):
+class LossCurve(NamedTuple):
     """A run's losses after the early transient, each with the variance of its logging noise."""
 
     name: str
-    profile: Profile
+    profile: RateProfile
     steps: Steps
     losses: Floats
     variances: Floats
+
+    def fall_since(self, share: float) -> float:
+        """How far the loss gets below where it was after `share` of the run."""
+        then = np.interp(share * self.steps[-1], self.steps, self.losses)
+        return float(then - self.losses.min())
+
+    def roughness(self) -> float:
+        """The standard deviation of one point about the line through its two neighbours."""
+        if len(self.steps) < 3:
+            return 0.0
+        times, losses = np.log(self.steps), self.losses
+        share = (times[1:-1] - times[:-2]) / (times[2:] - times[:-2])
+        misses = losses[1:-1] - (losses[:-2] + share * (losses[2:] - losses[:-2]))
+        return float(1.2 * np.median(np.abs(misses)))  # 1.2 is exact for normal noise
+
+    def only(self, kept: NDArray[np.bool_]) -> LossCurve:
+        return self._replace(
+            steps=self.steps[kept], losses=self.losses[kept], variances=self.variances[kept]
+        )
 
 
 class Unusable(ScheduleError):
@@ -65,7 +82,7 @@ def whole_steps(values: ArrayLike) -> Steps:
     return steps.astype(np.int64)
 
 
-def curve_of(run: Run) -> Curve:
+def curve_of(run: Run) -> LossCurve:
     steps, losses = whole_steps(run.steps), _numbers("losses", run.losses)
     if steps.shape != losses.shape:
         raise ScheduleError(f"it has {steps.size:,} steps but {losses.size:,} losses.")
@@ -79,15 +96,14 @@ def curve_of(run: Run) -> Curve:
     kept = finite & (steps >= max(profile.warmup, TRANSIENT * steps[-1]))
     if (count := len(np.unique(steps[kept]))) < MIN_POINTS:
         raise Unusable(f"it has {count} losses after its warmup, and a fit needs {MIN_POINTS}")
-    curve = Curve(run.name, profile, steps[kept], losses[kept], _jitter(losses[kept]))
-    curve = _averaged(_without_spikes(curve, 3), np.sqrt(curve.steps), DENSE)
+    curve = LossCurve(run.name, profile, steps[kept], losses[kept], _jitter(losses[kept]))
+    curve = averaged(_without_spikes(curve, 3), np.sqrt(curve.steps), DENSE)
     if not profile.rises:  # Otherwise the loss rightly has humps.
         curve = _without_spikes(curve, max(3, len(curve.steps) // 20))
-    _check_descent(curve)
     return curve
 
 
-def _ends_in_failure(finite: np.typing.NDArray[np.bool_]) -> bool:
+def _ends_in_failure(finite: NDArray[np.bool_]) -> bool:
     """Gaps between finite losses are steps with no entry. A longer one at the end is not."""
     found = np.flatnonzero(finite)
     if not len(found):
@@ -104,7 +120,7 @@ def _jitter(losses: Floats) -> Floats:
     return floored
 
 
-def _without_spikes(curve: Curve, reach: int) -> Curve:
+def _without_spikes(curve: LossCurve, reach: int) -> LossCurve:
     """Pull in spikes of up to `reach` points. A running median leaves a falling curve as it is."""
     # Mirroring through the last points keeps a steep end from looking like a spike.
     padded = np.pad(curve.losses, reach, mode="reflect", reflect_type="odd")
@@ -113,7 +129,7 @@ def _without_spikes(curve: Curve, reach: int) -> Curve:
     return curve._replace(losses=np.where(spikes, around, curve.losses))
 
 
-def _averaged(curve: Curve, path: Floats, bins: int) -> Curve:
+def averaged(curve: LossCurve, path: Floats, bins: int) -> LossCurve:
     """Average the points over equal stretches of `path`."""
     stretch = ((path - path[0]) / (path[-1] - path[0]) * (bins - 1e-6)).astype(np.int64)
     _, which, counts = np.unique(stretch, return_inverse=True, return_counts=True)
@@ -126,38 +142,17 @@ def _averaged(curve: Curve, path: Floats, bins: int) -> Curve:
     )
 
 
-def _check_descent(curve: Curve) -> None:
-    coarse = _averaged(curve, np.arange(len(curve.steps), dtype=float), 20)
-    losses, jitter = coarse.losses, 5 * np.sqrt(np.median(coarse.variances))
-    fall = losses[0] - losses.min()
-    rates = np.interp(coarse.steps, curve.profile.edges[1:], curve.profile.rates)
-    best = losses[0]
-    for step, loss, (earlier, rate) in zip(
-        coarse.steps[1:], losses[1:], pairwise(rates), strict=True
-    ):
-        raised = (
-            rate - earlier > WOBBLE * curve.profile.peak
-        )  # the loss rightly follows the rate up
-        best = loss if raised else min(best, loss)
-        if loss - best > BLOW_UP * fall + jitter:
-            raise Unusable(
-                f"it diverged or overfitted: the loss climbs from {best:.4g} to {loss:.4g} "
-                f"by step {step:,}"
-            )
-    if fall <= jitter:
-        raise Unusable("its loss never falls by more than its noise")
-
-
-def condensed(curve: Curve, points: int) -> Curve:
+def condensed(curve: LossCurve, points: int) -> LossCurve:
     """About `points` averages, closer together where the loss moves fast."""
     last = int(curve.steps[-1])
-    heat = typical_heat(History(curve.profile, curve.steps, Units(curve.profile.peak, last, 1, 0)))
+    units = Units(curve.profile.peak, last, loss=1, lowest_loss=0, start=1)
+    heat = typical_heat(RateHistory(curve.profile, curve.steps, units))
     moves = np.cumsum(np.abs(np.diff(heat, prepend=heat[0])))
     path = np.log(curve.steps) / np.log(last / curve.steps[0]) + curve.steps / last + moves
-    return _averaged(curve, path, points)
+    return averaged(curve, path, points)
 
 
-def without_repeats(curves: list[Curve]) -> tuple[Curve, ...]:
+def without_repeats(curves: list[LossCurve]) -> tuple[LossCurve, ...]:
     """A branch's log repeats its trunk's. Taken twice, the same noise would look like a law."""
     seen: set[tuple[int, float]] = set()
     distinct = []
@@ -166,5 +161,5 @@ def without_repeats(curves: list[Curve]) -> tuple[Curve, ...]:
         new = np.array([point not in seen for point in points])
         new[[0, -1]] = True  # so that it still spans its run
         seen.update(points)
-        distinct.append(Curve(curve.name, curve.profile, *(column[new] for column in curve[2:])))
+        distinct.append(curve.only(new))
     return tuple(distinct)

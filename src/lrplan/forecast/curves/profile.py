@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Part, as_schedule
@@ -19,7 +19,7 @@ WOBBLE = 0.05
 """A move of less than this share of the peak is neither a fall nor a rise."""
 
 
-class Profile(NamedTuple):
+class RateProfile(NamedTuple):
     """The mean rate in each of a few hundred cells, which are short where the rate moves."""
 
     edges: Steps | Floats
@@ -33,8 +33,22 @@ class Profile(NamedTuple):
         """The lowest rate after the warmup, as a share of the peak."""
         return float(self.rates[self.edges[1:] > self.warmup].min(initial=self.peak) / self.peak)
 
+    @property
+    def length(self) -> int:
+        return round(float(self.edges[-1]))
 
-def profile_of(schedule: Part, steps: int) -> Profile:
+    def summed(self, steps: ArrayLike) -> Floats:
+        """The sum of the rates before each step."""
+        sums = np.append(0, np.cumsum(self.rates * np.diff(self.edges)))
+        return np.asarray(np.interp(np.asarray(steps, dtype=float), self.edges, sums))
+
+    def until(self, step: int) -> RateProfile:
+        """The first `step` steps, with the peak and the warmup of the whole."""
+        edges = np.append(self.edges[self.edges < step], step)
+        return self._replace(edges=edges, rates=self.rates[: len(edges) - 1])
+
+
+def profile_of(schedule: Part, steps: int) -> RateProfile:
     if steps > MAX_STEPS:
         raise ScheduleError(f"{steps:,} steps are more than the forecast's limit of {MAX_STEPS:,}.")
     rates = as_schedule(schedule).values(steps)
@@ -47,7 +61,8 @@ def profile_of(schedule: Part, steps: int) -> Profile:
     warmup = int(np.argmax(before >= (1 - 1e-6) * before.max())) + 1
     rises = bool(np.any(after - np.minimum.accumulate(after) > WOBBLE * peak))
     edges = _edges(rates / peak)
-    return Profile(edges, np.add.reduceat(rates, edges[:-1]) / np.diff(edges), peak, warmup, rises)
+    means = np.add.reduceat(rates, edges[:-1]) / np.diff(edges)
+    return RateProfile(edges, means, peak, warmup, rises)
 
 
 def _edges(shares: Floats) -> Steps:
