@@ -96,6 +96,14 @@ def few_images(sources: Sources, count: int) -> Data:
     return in_memory(training, *held_out, functional.cross_entropy)
 
 
+def shifted_images(sources: Sources) -> Data:
+    """Name the garment, from 5,000 images that have moved a pixel to the right."""
+    splits = [
+        (images[:5000].roll(1, 1), labels[:5000]) for images, labels in _fashion_splits(sources)
+    ]
+    return in_memory(*splits, functional.cross_entropy)
+
+
 def _split(inputs, targets, training: int, loss) -> Data:
     """Shuffle, keep so many rows to train on, and halve the rest."""
     order = torch.randperm(len(inputs), generator=torch.Generator().manual_seed(0))

@@ -1,10 +1,10 @@
 """The model and optimizer pairs on which range tests are judged.
 
-The rule in lrplan.lab.range_test was settled on DEVELOPMENT. REPORTED has other models.
+The rule in lrplan.lab.finding was settled on DEVELOPMENT. REPORTED has other models.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
@@ -32,6 +32,7 @@ class Problem(NamedTuple):
     batch_size: int
     steps: int
     pretraining: int = 0  # steps of Adam before the weights count as the start
+    source_data: Callable[[runs.Sources], runs.Data] | None = None  # to be fine-tuned from
 
 
 def tanh(width):
@@ -73,6 +74,10 @@ PROBLEMS = {
     "pretrained BERT-Tiny": Problem(
         partial(PretrainedClassifier, datasets.BERT_TINY), datasets.docstrings, 8, 400
     ),
+    "fine-tuned MLP": Problem(
+        partial(mlp, PIXELS, 64, 10), datasets.shifted_images, 32, 400, source_data=fashion
+    ),
+    "fine-tuned Transformer": Problem(partial(Transformer, 32, 1), text, 8, 300, source_data=text),
     # Reported:
     "BatchNorm CNN": Problem(partial(cnn, 8, 16, nn.BatchNorm2d), fashion, 32, 800),
     "residual MLP": Problem(partial(residual_mlp, 48, 2, nn.LayerNorm), fashion, 64, 800),
@@ -81,7 +86,9 @@ PROBLEMS = {
     "GRU": Problem(partial(RowReader, nn.GRU, 32), fashion, 32, 600),
     "character LSTM": Problem(partial(CharacterLSTM, 48), text, 8, 600),
     "post-norm Transformer": Problem(partial(Transformer, 32, 2, True), text, 8, 600),
-    "pretrained MiniLM": Problem(partial(PretrainedClassifier, datasets.MINILM), datasets.docstrings, 8, 200),
+    "pretrained MiniLM": Problem(
+        partial(PretrainedClassifier, datasets.MINILM), datasets.docstrings, 8, 200
+    ),
     "CNN, 400 images": Problem(
         partial(cnn, 8, 16), partial(datasets.few_images, count=400), 16, 1000
     ),
@@ -128,11 +135,25 @@ def prepare(sources: runs.Sources, pair: tuple[str, str], seed: int):
         )
     torch.manual_seed(seed)
     model = problem.build()
+    if problem.source_data:
+        model.load_state_dict(_pretrained(sources, pair[0]))
     if problem.pretraining:
         schedule = lp.constant(1e-3, total=problem.pretraining)
         optimizer = OPTIMIZERS["Adam"](model.parameters())
         list(runs.updates(model, optimizer, schedule, data, seed + 1000, problem.batch_size))
     return problem, data, model, OPTIMIZERS[pair[1]](model.parameters(), lr=1e-7)
+
+
+@cache
+def _pretrained(sources: runs.Sources, name: str) -> dict:
+    problem = PROBLEMS[name]
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model, schedule = problem.build(), lp.linear(0.01, warmup="10%", total=1500)
+        optimizer = OPTIMIZERS["Adam"](model.parameters())
+        data = problem.source_data(sources)
+        list(runs.updates(model, optimizer, schedule, data, 1000, problem.batch_size))
+    return model.state_dict()
 
 
 @runs.cached

@@ -24,7 +24,7 @@ from torch.utils.data import DataLoader
 from torch_lr_finder import LRFinder
 
 from benchmarks.experiments import pairs, runs
-from lrplan.lab.range_test import HIGH, LOW, STEPS
+from lrplan.lab.finding import HIGH, LOW, STEPS
 from lrplan.report import figures
 from lrplan.torch.range_test import find_lr
 

@@ -126,7 +126,9 @@ def pruned_study(sources: runs.Sources, pair: Pair, seed: int, budget: float):
     while left >= length:
         study.optimize(objective, n_trials=1)
     best = cosine(study.best_params["peak"])
-    return whole_run(sources, pair, best, scoring_seed(seed))["test"], budget - left / steps_of(pair)
+    return whole_run(sources, pair, best, scoring_seed(seed))["test"], budget - left / steps_of(
+        pair
+    )
 
 
 @runs.cached

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrplan.core import arguments
 from lrplan.core.arguments import Period
-from lrplan.core.calls import rebuild
+from lrplan.core.calls import build
 from lrplan.core.errors import ScheduleError, quoted, unknown
 from lrplan.core.extras import require
 from lrplan.core.schedule import Schedule
@@ -93,8 +93,6 @@ def suggest(
     space = _Space(trial, prefix)
     family = space.choice("family", names)
     height = space.number("peak", low, high, log=True)
-    schedule: Schedule = rebuild(
-        family, {"peak": height, "total": total, **_FAMILIES[family](space)}
-    )
+    schedule = build(family, {"peak": height, "total": total, **_FAMILIES[family](space)})
     trial.set_user_attr(prefix + "schedule", str(schedule))
     return schedule

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lrplan import ScheduleError
-from lrplan.lab.range_test import judge, stopping_step, sweep
+from lrplan.lab.finding import judge, stopping_step, sweep
 
 RATES = sweep().values()
 

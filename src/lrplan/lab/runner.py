@@ -1,21 +1,21 @@
-"""Runs a task many times, in this process or in several."""
+"""Runs a task many times: here, in several processes, or on a cluster."""
 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lrplan.core import arguments
+from lrplan.core.errors import printable
 from lrplan.core.extras import require
 from lrplan.core.schedule import Schedule
-from lrplan.lab.tasks import Outcome, Task
+from lrplan.lab.tasks import Outcome, Task, read_outcome
 
-Progress = Callable[[int, int], object]
-"""Called with the runs that are done, and the runs in all."""
+T = TypeVar("T")
 
 _BLOWN_UP = 10  # times the first loss
 
@@ -24,37 +24,41 @@ def run_once(task: Task, schedule: Schedule, seed: int) -> Outcome:
     """One run. If it diverges, its loss is infinite."""
     try:
         with np.errstate(all="ignore"):
-            outcome = Outcome.of(task.train(schedule, seed))
+            returned = task.train(schedule, seed)
     except (FloatingPointError, OverflowError):
-        return Outcome(math.inf, (), math.inf)
+        returned = math.inf
+    return checked_outcome(returned)
+
+
+def checked_outcome(returned: Any) -> Outcome:
+    """What a task returned, with infinite losses if it diverged."""
+    with np.errstate(all="ignore"):
+        outcome = read_outcome(returned)
     first = next(iter(outcome.losses), 0.0)
-    if not math.isfinite(outcome.loss) or outcome.loss > _BLOWN_UP * first > 0:
+    blew_up = first > 0 and outcome.loss > _BLOWN_UP * first
+    if blew_up or not math.isfinite(outcome.loss):
         return Outcome(math.inf, outcome.losses, math.inf)
     return outcome
 
 
-class Runner:
-    def __init__(self, task: Task, jobs: int, planned: int, progress: Progress | None) -> None:
-        self.task, self.jobs = task, arguments.count("jobs", jobs)
-        self.done, self.planned, self.progress = 0, planned, progress
+def run_each(
+    function: Callable[..., T], calls: Sequence[tuple[Any, ...]], jobs: int | None
+) -> Iterable[T]:
+    """The result of each call, in order. With `jobs=None`, `joblib.parallel_config` decides."""
+    if jobs is None and "joblib" not in sys.modules:  # then nothing has been configured
+        jobs = 1
+    if jobs is not None and arguments.count("jobs", jobs) == 1:
+        return (function(*call) for call in calls)
+    require("joblib", extra="tools")
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
-    def run(self, schedules: Sequence[Schedule], seeds: Sequence[int]) -> list[list[Outcome]]:
-        """For each schedule, an outcome for each seed."""
-        outcomes = []
-        for outcome in self._each(list(product(schedules, seeds))):
-            outcomes.append(outcome)
-            self.done += 1
-            if self.progress:
-                self.progress(self.done, self.planned)
-        return [outcomes[i : i + len(seeds)] for i in range(0, len(outcomes), len(seeds))]
+    one_by_one = get_active_backend()[0].supports_return_generator  # Ray's backend cannot
+    parallel = Parallel(jobs, batch_size=1, return_as="generator" if one_by_one else "list")
+    results: Iterable[T] = parallel(delayed(function)(*call) for call in calls)
+    return results
 
-    def _each(self, runs: Sequence[tuple[Schedule, int]]) -> Iterable[Any]:
-        if self.jobs == 1:
-            return (run_once(self.task, *run) for run in runs)
-        require("joblib", extra="tools")
-        from joblib import Parallel, delayed
 
-        # joblib can send lambdas and notebook functions, and shares the cores among BLAS threads.
-        parallel = Parallel(self.jobs, return_as="generator")
-        outcomes: Iterable[Any] = parallel(delayed(run_once)(self.task, *run) for run in runs)
-        return outcomes
+def announce(text: str) -> None:
+    """Costs and progress go to stderr, so that they never mix with a result."""
+    print(printable(text), file=sys.stderr, flush=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -21,29 +22,56 @@ class Outcome(NamedTuple):
     """The result of one training run."""
 
     loss: float
-    """The final loss on test data. Schedules are ranked by it."""
+    """The final loss, best measured on test data. Schedules are ranked by it."""
     losses: Sequence[float] = ()
     """The training loss of each step."""
     validation_loss: float | None = None
     """The final loss on other data than the test data. Peaks are tuned by it."""
     accuracy: float | None = None
 
-    @classmethod
-    def of(cls, result: Any) -> Outcome:
-        """Read what a user's function returned: a loss, a list of losses, a dict or an Outcome."""
-        fields = result._asdict() if isinstance(result, Outcome) else result
-        try:
-            if not isinstance(fields, Mapping):
-                curve = [float(loss) for loss in result] if np.ndim(result) else None
-                fields = {"loss": result if curve is None else curve[-1], "losses": curve or ()}
-            loss, losses, *others = cls(**fields)
+    @property
+    def tuning_loss(self) -> float:
+        return self.loss if self.validation_loss is None else self.validation_loss
+
+    def __repr__(self) -> str:
+        fields = {**self._asdict(), "losses": f"<{len(self.losses):,} values>"}
+        return f"Outcome({', '.join(f'{name}={value}' for name, value in fields.items())})"
+
+
+class CurveOutcome(Outcome):
+    """From a task that returned only a list of losses. Its `loss` is the level at their end."""
+
+
+def end_of(losses: Sequence[float], share: float = 0.05) -> float:
+    """The mean of a curve's last `share`: one batch's loss alone is mostly luck."""
+    return float(np.mean(losses[-math.ceil(share * len(losses)) :]))
+
+
+def read_outcome(returned: Any) -> Outcome:
+    """Read what a task returned: a loss, a list of losses, a dict or an Outcome."""
+    fields = returned._asdict() if isinstance(returned, Outcome) else returned
+    try:
+        if isinstance(fields, Mapping):
+            loss, losses, *others = Outcome(**fields)
             extras = (None if value is None else float(value) for value in others)
-            return cls(float(loss), [float(value) for value in losses], *extras)
-        except (TypeError, ValueError, IndexError):
-            raise ScheduleError(
-                f"the task returned {quoted(result)}. It must return the final loss, a list of "
-                f"losses, or a dict with the keys {', '.join(cls._fields)} (only loss is needed)."
-            ) from None
+            return Outcome(float(loss), [float(value) for value in losses], *extras)
+        if not isinstance(returned, list | tuple) and not np.ndim(returned):
+            return Outcome(float(returned))
+        if curve := [float(loss) for loss in returned]:
+            return CurveOutcome(end_of(curve), curve)
+    except (TypeError, ValueError):
+        pass
+    raise ScheduleError(
+        f"the task returned {quoted(returned)}. It must return the final loss, a list of losses, "
+        f"or a dict with the keys {', '.join(Outcome._fields)} (only loss is needed)."
+    )
+
+
+def loss_name(outcome: Outcome) -> str:
+    """What `outcome.loss` is known to be. Only beside a validation loss is it a test loss."""
+    if isinstance(outcome, CurveOutcome):
+        return "training loss"
+    return "loss" if outcome.validation_loss is None else "test loss"
 
 
 class Task(NamedTuple):
@@ -53,13 +81,31 @@ class Task(NamedTuple):
     train: Callable[[Schedule, int], Any]
     steps: int | None = None
     peak: float | None = None
-    """A rate that works, for the standard schedules and as the start of a search."""
+    """A rate that works, for the standard schedules."""
     steps_per_epoch: int | None = None
     samples_per_step: int | None = None
 
     @property
     def run(self) -> RunFacts:
         return RunFacts(self.steps, self.steps_per_epoch, None, self.samples_per_step)
+
+    def bind(self, schedules: Sequence[Schedule], steps: int | None) -> list[Schedule]:
+        """The schedules with this task's facts, all of one length: `steps`, theirs or the task's."""
+        facts = self.run._replace(steps=None).known()
+        own = [schedule.bind(**{**facts, **schedule.run.known()}) for schedule in schedules]
+        totals = {schedule.run.steps or schedule.total for schedule in own} - {None}
+        if steps is None and len(totals) > 1:
+            raise ScheduleError(
+                "the schedules have different totals, and the runs need one length. Give `steps=`."
+            )
+        if steps is None:
+            steps = next(iter(totals), self.steps)
+        if steps is None:
+            raise ScheduleError("the runs need a length. Give `steps=`.")
+        bound = [schedule.bind(steps=steps) for schedule in own]
+        for schedule in bound:
+            _ = schedule.curve  # names a missing fact before any training
+        return bound
 
 
 TaskLike = Task | str | Callable[[Schedule, int], Any]

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.families.endless import constant
-from lrplan.lab.range_test import HIGH, LOW, STEPS, RangeTest, judge, stopping_step, sweep
+from lrplan.lab.finding import HIGH, LOW, STEPS, RangeTest, judge, stopping_step, sweep
 from lrplan.torch import groups
 from lrplan.torch.batches import batch_loss, endless
 from lrplan.torch.scheduler import _OWNER

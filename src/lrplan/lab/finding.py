@@ -1,22 +1,27 @@
-"""The range test on plain arrays: the rates to try, when to stop, and the peak to suggest."""
+"""The range test: the rates to try, when to stop, and the peak to suggest."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from rich.console import Console, ConsoleOptions
+from rich.text import Text
 
 from lrplan.core import arguments
-from lrplan.core.calls import write_number
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.phases import ramp
+from lrplan.lab.runner import run_once
+from lrplan.lab.tasks import TaskLike, resolve
 from lrplan.report import figures
+from lrplan.report.result import Block, Reportable, plain_data
+from lrplan.report.text import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,24 +35,38 @@ _FOOT = 0.7  # the share of its fall that the loss has made at the foot of the s
 _PAST_THE_FOOT = 3.0
 _BELOW_THE_CLIMB = 6.0
 
+_BARS, _BAR_WIDTH = 16, 40
+
 Floats = NDArray[np.float64]
 Verdict = Literal["found", "never fell", "never diverged"]
 
 
-@dataclass(frozen=True, eq=False)
-class RangeTest:
+@dataclass(frozen=True, eq=False, repr=False)
+class RangeTest(Reportable):
     """What a sweep showed. `suggestion` is the peak to use, or None; `message` says why."""
 
     suggestion: float | None
     verdict: Verdict
     message: str
     diverged_at: float | None
-    rates: Floats = field(repr=False)
-    losses: Floats = field(repr=False)
-    smoothed: Floats = field(repr=False)
+    rates: Floats
+    losses: Floats
+    smoothed: Floats
+    task: str = "model"
 
     def __str__(self) -> str:
         return self.message
+
+    def to_dict(self) -> dict[str, Any]:
+        data: dict[str, Any] = plain_data(asdict(self))
+        return data
+
+    def headline(self) -> str:
+        return self.message
+
+    def blocks(self) -> list[Block]:
+        title = f"{self.task}: {len(self.rates):,} steps at a rising rate"
+        return [title, _LossBars(self), self.message]
 
     def loss_limits(self) -> tuple[float, float]:
         """The span of losses worth drawing: a blow-up would flatten the rest."""
@@ -83,7 +102,54 @@ class RangeTest:
         return figure
 
 
-def sweep(low: float = LOW, high: float = HIGH, steps: int = STEPS) -> Schedule:
+@dataclass(frozen=True)
+class _LossBars:
+    """The smoothed loss as a bar for each of some rates, for Rich to print."""
+
+    test: RangeTest
+
+    def __rich_console__(self, screen: Console, options: ConsoleOptions) -> Iterator[Text]:
+        bottom, top = self.test.loss_limits()
+        mark = "#" if options.ascii_only else "█"
+        yield Text(f"{'rate':>9} {'loss':>10}", "bold")
+        steps = np.unique(np.linspace(0, len(self.test.rates) - 1, _BARS).round().astype(int))
+        for rate, loss in zip(self.test.rates[steps], self.test.smoothed[steps], strict=True):
+            share = min((loss - bottom) / (top - bottom), 1)
+            yield Text(f"{_short(rate):>9} {loss:>#10.4g}  {mark * round(_BAR_WIDTH * share)}")
+
+
+def find(
+    task: TaskLike = "quadratic",
+    *,
+    low: float = LOW,
+    high: float = HIGH,
+    steps: int = STEPS,
+    seed: int = 0,
+) -> RangeTest:
+    """Train a task at a rising rate, and suggest a peak. The task must give each step's loss.
+
+    >>> find("quadratic").verdict
+    'found'
+    """
+    task = resolve(task)
+    (schedule,) = task.bind([rising_rates(low, high, steps)], None)
+    rates, losses = schedule.values(), run_once(task, schedule, seed).losses
+    if not len(losses):
+        raise ScheduleError(
+            "the task gave no training losses. It must return the loss of each step, as a list or "
+            'as {"loss": ..., "losses": [...]}. If it stopped with an overflow, lower `high=`.'
+        )
+    gave_up = len(losses) < len(rates) and stopping_step(rates, losses) is not None
+    if len(losses) != len(rates) and not gave_up:
+        raise ScheduleError(
+            f"the task gave {len(losses):,} losses for a sweep of {len(rates):,} steps. It must "
+            "train for schedule.total steps and give one loss for each. If its length is fixed, "
+            "give that as `steps=`."
+        )
+    return replace(judge(rates, losses), task=task.name)
+
+
+def rising_rates(low: float = LOW, high: float = HIGH, steps: int = STEPS) -> Schedule:
     """Rates that rise from `low` towards `high` by the same factor at each step."""
     low, high = arguments.positive("low", low), arguments.positive("high", high)
     steps = arguments.count("steps", steps)
@@ -146,7 +212,7 @@ def judge(rates: Floats, losses: Sequence[float] | Floats) -> RangeTest:
         return result(
             "never fell",
             f"No suggestion: the loss never fell by more than its noise, at rates {tried}. "
-            + _mend_for_no_fall(stop, opening),
+            + _advice_for_no_fall(stop, opening),
         )
     climbed = np.flatnonzero(smoothed[bottom:] >= smoothed[bottom] + max(fall / 2, chance))
     if len(climbed):
@@ -155,7 +221,7 @@ def judge(rates: Floats, losses: Sequence[float] | Floats) -> RangeTest:
         return result(
             "never diverged",
             f"No suggestion: the loss fell but never diverged, at rates up to {_short(rates[-1])}. "
-            "Raise `high`.",
+            "Raise the last rate (`high=`, or --high).",
         )
     foot = rates[np.argmax(smoothed <= start - _FOOT * fall)]
     peak = float(_short(min(_PAST_THE_FOOT * foot, rates[stop] / _BELOW_THE_CLIMB)))
@@ -167,11 +233,13 @@ def judge(rates: Floats, losses: Sequence[float] | Floats) -> RangeTest:
     )
 
 
-def _mend_for_no_fall(stop: int | None, opening: int) -> str:
+def _advice_for_no_fall(stop: int | None, opening: int) -> str:
     if stop is None:
-        return "Check that gradients reach the weights, or raise `high`."
+        return (
+            "Check that gradients reach the weights, or raise the last rate (`high=`, or --high)."
+        )
     if stop < 2 * opening:
-        return "It diverged almost at once, so lower `low`."
+        return "It diverged almost at once, so lower the first rate (`low=`, or --low)."
     return "The model may be trained already. If not, try more steps or larger batches."
 
 
@@ -201,4 +269,4 @@ def _smooth(losses: Floats, width: int) -> Floats:
 
 
 def _short(rate: float) -> str:
-    return write_number(float(f"{rate:.2g}"))
+    return number(rate, 2)
