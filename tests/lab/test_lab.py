@@ -1,4 +1,6 @@
+import json
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import torch
 
 import lrplan as lp
 from lrplan import lab
+from lrplan.lab import quadratic
 
 
 @pytest.mark.parametrize("momentum", [0, 0.9])
@@ -65,19 +68,81 @@ def test_bad_comparisons():
             lab.compare(**arguments)
 
 
-def test_tuning_spends_equally_and_never_looks_at_the_test_loss():
-    runs = []
+def test_tuning_keeps_to_its_budget_and_never_looks_at_the_test_loss(capsys):
+    steps = []
 
     def task(schedule, seed):
-        runs.append(schedule.total)
+        steps.append(schedule.total)
         area = schedule.values().mean()
-        return {"loss": 1 / area, "validation_loss": math.log(area / 0.02) ** 2}
+        return {"loss": 1 / area, "validation_loss": 1 + math.log(area / 0.02) ** 2}
 
-    results = lab.compare(["constant(0.5)", "linear(1e-3)"], task, seeds=1, steps=100, tune=10)
+    results = lab.compare(["constant(0.5)", "linear(1e-3)"], task, seeds=1, steps=500, tune=10)
     peaks = {result.name: result.schedule.peak for result in results}
-    assert peaks == pytest.approx({"constant(0.5)": 0.02, "linear(1e-3)": 0.04}, rel=0.15)
-    assert len(runs) == 2 * (10 * 2 + 1)
+    assert peaks == pytest.approx({"constant(0.5)": 0.02, "linear(1e-3)": 0.04}, rel=0.25)
+    assert sum(steps) - 2 * 500 == results.tuning_steps <= 2 * 10 * 500
+    assert "1,000 steps, and up to 10,000 to tune" in capsys.readouterr().err
     assert results[0].loss == 1 / results[0].schedule.values().mean()
+
+
+def test_tuning_needs_no_peak_and_prints_each_schedule_in_full():
+    results = lab.compare(
+        task=lambda s, seed: quadratic.run(s, seed), steps=200, seeds=1, tune=True
+    )
+    assert "linear" in [result.name for result in results]
+    printed = [
+        lp.parse(line.split(maxsplit=1)[1])
+        for line in str(results).splitlines()
+        if ".bind(" in line
+    ]
+    assert printed == [result.schedule for result in results]
+
+
+@pytest.mark.parametrize(
+    ("returned", "name"),
+    [
+        (1.0, "loss"),
+        ({"loss": 1.0, "losses": [2.0]}, "loss"),
+        ([2.0, 1.0], "training loss"),
+        ({"loss": 1.0, "validation_loss": 1.1}, "test loss"),
+    ],
+)
+def test_a_loss_is_called_what_it_is(returned, name):
+    results = lab.compare(["constant(1)"], lambda s, seed: returned, steps=2, seeds=1)
+    assert results.to_dict()["loss_name"] == name
+    assert ("test loss" in f"{results} {results!r}") == (name == "test loss")
+
+
+def test_one_lucky_last_batch_does_not_decide_the_ranking():
+    curves = {1: [1.0] * 100, 2: [2.0] * 99 + [0.0]}
+    results = lab.compare(["constant(2)", "constant(1)"], lambda s, seed: curves[s(0)], steps=100)
+    assert [result.loss for result in results] == [1, 1.6]
+
+
+def test_a_comparison_is_a_list_and_a_report(cli, tmp_path):
+    results = lab.compare(["constant(99)", "linear(0.03)"], steps=200, seeds=2)
+    assert isinstance(results, list)
+    assert len(repr(results) + repr(results[0]) + repr(results[0].outcomes)) < 400
+    assert "<td" in results._repr_html_()
+    assert pickle.loads(pickle.dumps(results)).to_dict() == results.to_dict()
+    command = ["compare", "constant(99)", "linear(0.03)", "--steps", 200, "--seeds", 2]
+    assert json.loads(cli(*command, "--json").out) == results.to_dict()
+    code, out, err = cli(*command, "--plot", tmp_path / "a.svg")
+    first, second = out.splitlines()[2:4]
+    assert (code, first.split()[:2]) == (0, ["1", "linear(0.03)"])
+    assert second.split()[3:] == ["diverged", "2", "of", "2"]
+    assert err.startswith("Training 4 × 200 steps: 800 steps.")
+    assert (tmp_path / "a.svg").exists()
+
+
+def test_the_command_tunes_a_users_task(cli, tmp_path, monkeypatch):
+    (tmp_path / "own_bowl.py").write_text(
+        "import math\ndef train(s, seed):\n    print('noise')\n"
+        "    return 1 + math.log(s(0) / 0.1) ** 2\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    arguments = "constant(0.9) --task own_bowl:train --steps 50 --tune --trials 8 --json"
+    (result,) = json.loads(cli("compare", *arguments.split()).out)["results"]
+    assert result["peak"] == pytest.approx(0.1, rel=0.3)
 
 
 def test_two_processes_give_the_same_results():

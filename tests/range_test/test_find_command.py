@@ -43,6 +43,14 @@ def test_the_suggestion_trains_a_built_in_task(cli, task):
     assert outcome.loss < 0.1 * outcome.losses[0]
 
 
+def test_the_command_prints_what_one_call_returns(cli):
+    from lrplan import lab
+
+    result = lab.find("quadratic", steps=100, seed=3)
+    assert json.loads(cli("find", "--steps", 100, "--seed", 3, "--json").out) == result.to_dict()
+    assert repr(result) == f"<RangeTest: {result.message}>"
+
+
 def test_the_screen_and_the_plot(cli, tmp_path):
     ran = cli("find", "--plot", tmp_path / "sweep.png")
     assert ran.code == 0

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lrplan import ScheduleError
-from lrplan.lab.finding import judge, stopping_step, sweep
+from lrplan.lab.finding import judge, rising_rates, stopping_step
 
-RATES = sweep().values()
+RATES = rising_rates().values()
 
 
 def valley(falls, climbs):
@@ -17,7 +17,9 @@ def valley(falls, climbs):
 
 
 def test_the_sweep_rises_by_one_factor():
-    assert sweep(1e-4, 1, 40).values() == pytest.approx([10 ** (t / 10 - 4) for t in range(40)])
+    assert rising_rates(1e-4, 1, 40).values() == pytest.approx(
+        [10 ** (t / 10 - 4) for t in range(40)]
+    )
 
 
 def test_a_wide_valley_gives_three_times_the_foot():
@@ -54,20 +56,20 @@ def test_noise_alone_is_not_a_fall_even_before_a_blow_up():
 
 
 @pytest.mark.parametrize(
-    ("losses", "verdict", "mend"),
+    ("losses", "verdict", "advice"),
     [
         (np.full(200, 2.0), "never fell", "gradients reach"),
         (np.zeros(200), "never fell", "gradients reach"),
-        ([1, 1e3, 1e9, np.inf], "never fell", "lower `low`"),
+        ([1, 1e3, 1e9, np.inf], "never fell", "--low"),
         ([np.nan], "never fell", "not finite"),
         (1 + RATES, "never fell", "trained already"),
-        (valley((1e-4, 1e-3), climbs=1e3), "never diverged", "Raise `high`"),
+        (valley((1e-4, 1e-3), climbs=1e3), "never diverged", "--high"),
     ],
 )
-def test_no_number_is_made_up(losses, verdict, mend, tmp_path):
+def test_no_number_is_made_up(losses, verdict, advice, tmp_path):
     result = judge(RATES, losses)
     assert (result.suggestion, result.verdict) == (None, verdict)
-    assert mend in str(result)
+    assert advice in str(result)
     assert verdict in result.plot(tmp_path / "sweep.png").axes[0].get_title()
 
 
@@ -94,4 +96,4 @@ def test_stopping_early_and_running_on_agree(stretches):
 )
 def test_a_bad_sweep_is_refused(arguments):
     with pytest.raises(ScheduleError, match=next(iter(arguments))):
-        sweep(**arguments)
+        rising_rates(**arguments)

@@ -155,7 +155,7 @@ class _Sketches:
 
     def __rich_console__(self, screen: Console, options: ConsoleOptions) -> Iterator[Table]:
         steps = np.linspace(0, self.results.steps - 1, _SKETCH_WIDTH).astype(np.int64)
-        rates = charts.sparklines(screen, [r.schedule(steps).tolist() for r in self.results])
+        rates = [charts.sparklines(screen, [[0, *r.schedule(steps)]])[0][1:] for r in self.results]
         curves = [result.mean_curve(_SKETCH_WIDTH) for result in self.results]
         if all((curve > 0).all() for curve in curves):
             curves = [np.log(curve) for curve in curves]

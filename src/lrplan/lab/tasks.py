@@ -90,7 +90,7 @@ class Task(NamedTuple):
         return RunFacts(self.steps, self.steps_per_epoch, None, self.samples_per_step)
 
     def bind(self, schedules: Sequence[Schedule], steps: int | None) -> list[Schedule]:
-        """The schedules with this task's facts, all of one length: `steps`, theirs or the task's."""
+        """Bind to this task's facts and to one length: `steps`, the schedules' or the task's."""
         facts = self.run._replace(steps=None).known()
         own = [schedule.bind(**{**facts, **schedule.run.known()}) for schedule in schedules]
         totals = {schedule.run.steps or schedule.total for schedule in own} - {None}

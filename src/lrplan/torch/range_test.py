@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.families.endless import constant
-from lrplan.lab.finding import HIGH, LOW, STEPS, RangeTest, judge, stopping_step, sweep
+from lrplan.lab.finding import HIGH, LOW, STEPS, RangeTest, judge, rising_rates, stopping_step
 from lrplan.torch import groups
 from lrplan.torch.batches import batch_loss, endless
 from lrplan.torch.scheduler import _OWNER
@@ -56,7 +56,7 @@ def find_lr(
     >>> find_lr(model, optimizer, batches, torch.nn.MSELoss()).verdict
     'found'
     """
-    rates = sweep(low, high, steps).values()
+    rates = rising_rates(low, high, steps).values()
     accumulate = arguments.count("accumulate", accumulate)
     clip = None if clip is None else arguments.positive("clip", clip)
     _check(model, optimizer, batches, loss_fn, autocast)

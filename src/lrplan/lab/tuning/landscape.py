@@ -23,7 +23,7 @@ NO_CHANGE = 0.005
 """A smaller change in the logarithm of the loss does not count as learning, or as harm."""
 
 _RUINED = 0.15  # heights are 0 before training and -1 at the best run; above this, all is one
-_NEARLY_AS_GOOD = 0.02
+_NEARLY_AS_GOOD = 0.015
 _CROWD, _STAGES, _MOVES = 300, 40, 2
 _TAILS = 8  # the degrees of freedom of the errors
 _CAUTION = 0.8  # a peak's cost is the mean of its regret to this power
@@ -49,12 +49,17 @@ class Parameters(NamedTuple):
     overfitting: Any
     """The sum at which overfitting begins, less that of a whole run at the saturating peak."""
     log_overfitting_slope: Any
+    noisy: Any
+    """The peak above which a whole run ends in its gradients' noise, less the saturating one."""
+    log_noise_slope: Any
+    length_matters: Any
+    """Cut to between 0 and 1. It is 1 but for the rare task that ends the same at any length."""
     log_depth: Any
     untrained: Any
 
 
-_PRIOR_MEAN = Parameters(2.3, 0.05, 0.7, -2.3, 5.5, -1.4, 0.3, 1.3, -1.6, 0.5, 0.0)
-_PRIOR_SPREAD = Parameters(2.0, 0.18, 0.7, 2.0, 2.5, 0.6, 0.5, 3.2, 0.4, 0.6, 0.05)
+_PRIOR_MEAN = Parameters(2.3, 0.05, 0.7, -2.3, 5.5, -1.4, 0.3, 1.3, -1.6, 0.0, -3.0, 7.0, 0.5, 0.0)
+_PRIOR_SPREAD = Parameters(2.0, 0.18, 0.7, 2.0, 2.5, 0.6, 0.5, 3.2, 0.4, 2.0, 0.8, 4.5, 0.6, 0.05)
 _GAPS, _OVERFITTING_AFTER, _OVERFITTING_SPREAD = (0.05, 0.3), (5.0, 0.0), 1.7
 
 
@@ -63,16 +68,24 @@ def _softplus(x: Array) -> Array:
     return softened
 
 
+def _hinge(x: Array, log_slope: Array) -> Array:
+    """About 0 below 0, and a straight line above."""
+    rise: Array = np.exp(log_slope) * _softplus(2 * x) / 2
+    return rise
+
+
 def _heights(crowd: Array, peak: Array, length: Array | float) -> Array:
     """A row for each landscape, and a column for each peak."""
     p = Parameters(*crowd.T[..., None])
+    length = length * np.clip(p.length_matters, 0, 1)
     past_ruin = peak - p.ruin
     rate_sum = length - _softplus(p.saturation - past_ruin)
     onset = np.exp(p.log_onset)
     unlearnt = np.exp(-np.exp(p.log_power) / onset * _softplus(onset * (rate_sum + p.reach)))
-    overfit = np.exp(p.log_overfitting_slope) * _softplus(2 * (rate_sum - p.overfitting)) / 2
+    overfit = _hinge(rate_sum - p.overfitting, p.log_overfitting_slope)
+    noise = _hinge(past_ruin - p.saturation + 0.6 * length - p.noisy, p.log_noise_slope)
     harm = np.exp(np.minimum(np.exp(p.log_steepness) * (past_ruin - p.ruin_drift * length), 3))
-    heights: Array = p.untrained + np.exp(p.log_depth) * (unlearnt + overfit + harm - 1)
+    heights: Array = p.untrained + np.exp(p.log_depth) * (unlearnt + overfit + noise + harm - 1)
     return np.minimum(heights, _RUINED)
 
 
