@@ -9,6 +9,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from lrplan import registration
 from lrplan.control.plateau import Plateau
 from lrplan.core.engine.shapes import shape
 from lrplan.core.errors import ScheduleError
@@ -51,25 +52,35 @@ __all__ = [
     "noam",
     "one_cycle",
     "parse",
+    "plot",
     "polynomial",
     "ramp",
     "recipes",
     "restarts",
     "scale_lr",
     "shape",
+    "show",
     "step_decay",
+    "tune",
     "warmup",
     "wsd",
 ]
 
 __version__ = "0.1.0"
 
+registration.register()
+
 # These need third-party packages, so each loads when it is first used.
 _SUBMODULES = (
     "analysis", "forecast", "keras", "lab", "lightning", "logs", "optax", "optuna", "torch",
     "transformers",
 )  # fmt: skip
-_FUNCTIONS = {"load": "importers", "tune": "lab"}
+_FUNCTIONS = {
+    "load": "importers",
+    "plot": "report.figures",
+    "show": "analysis.overview",
+    "tune": "lab",
+}
 
 if TYPE_CHECKING:
     from lrplan import analysis as analysis
@@ -82,7 +93,10 @@ if TYPE_CHECKING:
     from lrplan import optuna as optuna
     from lrplan import torch as torch
     from lrplan import transformers as transformers
+    from lrplan.analysis.overview import show
     from lrplan.importers import load
+    from lrplan.lab import tune
+    from lrplan.report.figures import plot
 else:
 
     def __getattr__(name):

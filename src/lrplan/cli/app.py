@@ -49,9 +49,8 @@ def _about(
 
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a name may not fit the terminal's encoding
+        # A name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:] if arguments is None else arguments
     app = typer.Typer(
         callback=_about,

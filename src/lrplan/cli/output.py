@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from rich.console import Console
 from rich.text import Text
@@ -19,8 +20,27 @@ from lrplan.report.text import Table
 from lrplan.report.text import number as number
 
 
+class _Terminal(Console):
+    def on_broken_pipe(self) -> None:  # Rich would exit with 1, which says that a check failed
+        _discard(self.file)
+
+
+def _discard(stream: IO[str]) -> None:
+    """The reader has gone, as `head` does. What is left goes nowhere, and the exit code stands."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def until_pipe_closes() -> Iterator[None]:
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        _discard(sys.stdout)
+
+
 def console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Terminal(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
@@ -38,7 +58,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) 
 
 
 def emit_json(result: Any) -> None:
-    print(json.dumps(plain_data(result), indent=2))
+    with until_pipe_closes():
+        print(json.dumps(plain_data(result), indent=2))
 
 
 def present(result: Reportable, as_json: bool, plot: Path | None = None) -> None:
@@ -48,7 +69,8 @@ def present(result: Reportable, as_json: bool, plot: Path | None = None) -> None
     if as_json:
         emit_json(result.to_dict())
     else:
-        result.print(console())
+        with until_pipe_closes():
+            result.print(console())
 
 
 @contextmanager

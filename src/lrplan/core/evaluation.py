@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NoReturn, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from lrplan.core import arguments
 from lrplan.core.arguments import Count
@@ -20,7 +20,7 @@ MAX_VALUES = 10**9
 
 
 class RateFunction:
-    """An immutable function of the step. Its formulas are prepared when they are first needed."""
+    """A function of the step. Its formulas are prepared when they are first needed."""
 
     _starts: list[int]
     _formulas: list[Formula]
@@ -80,8 +80,3 @@ class RateFunction:
     def _set(self, **values: object) -> None:
         for name, value in values.items():
             object.__setattr__(self, name, value)
-
-    def __setattr__(self, name: str, value: object = None) -> NoReturn:
-        raise AttributeError("a schedule is immutable. Build a new one.")
-
-    __delattr__ = __setattr__

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import singledispatch, wraps
 from itertools import takewhile
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, NoReturn, TypeVar, cast
 
 from lrplan.core import anatomy, arguments, writing
 from lrplan.core.arguments import (
@@ -34,6 +34,7 @@ from lrplan.core.calls import (
     build,
 )
 from lrplan.core.compare import difference
+from lrplan.core.config_field import ConfigField
 from lrplan.core.durations import RunFacts
 from lrplan.core.engine import transforms
 from lrplan.core.engine.changes import Cooldown
@@ -73,7 +74,7 @@ def from_plan(plan: Plan) -> Schedule:
     return schedule
 
 
-class Schedule(RateFunction):
+class Schedule(RateFunction, ConfigField):
     """A learning rate for every update. `s(0)` is the rate of the first.
 
     Make one with a family such as `cosine`, or from its text form.
@@ -278,22 +279,38 @@ class Schedule(RateFunction):
         """Plain JSON data, which `from_dict` reads back."""
         return {"format": writing.FORMAT, **writing.as_data(self._call)}
 
-    def __str__(self) -> str:
+    @property
+    def text(self) -> str:  # type: ignore[override]
+        """The text form, which `parse` reads back. It is also `str(s)`."""
         return writing.as_text(self._call, as_python=False)
+
+    def __str__(self) -> str:
+        return self.text
 
     def __repr__(self) -> str:
         return writing.as_text(self._call, as_python=True)
 
     def _repr_svg_(self) -> str | None:
+        from lrplan.core.preview import preview
         from lrplan.core.sketch import svg
 
-        return svg(self._curve, str(self)) if self._curve else None
+        with suppress(ScheduleError):
+            return svg(preview([self]), str(self))
+        return None
 
     def __eq__(self, other: object) -> bool:
         return self._call == other._call if isinstance(other, Schedule) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(self._call)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Code that walks through dataclasses, as Lightning does, writes each field back as it was.
+        if name != "text" or value != self.text:
+            self.__delattr__(name)
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("a schedule is immutable. Build a new one.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = writing.as_data(self._call, keep_functions=True)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from html import escape
 
-from lrplan.core.engine.curve import Curve
 from lrplan.core.errors import shorten
+from lrplan.core.preview import Preview
 
 _WIDTH, _HEIGHT, _LEFT, _TOP = 480, 120, 64, 28
 
 
-def svg(curve: Curve, title: str) -> str:
-    stop = curve.horizon()
+def svg(shown: Preview, title: str) -> str:
+    curve, stop = shown.schedules[0].curve, shown.stop
     steps = curve.landmarks(stop + 1, _WIDTH)
     rates = [curve.rate(step) for step in steps]
     top, bottom = max(rates), _TOP + _HEIGHT
@@ -23,7 +23,8 @@ def svg(curve: Curve, title: str) -> str:
         (4, 14, "start", shorten(title, 80, "…")),
         (_LEFT - 6, _TOP + 4, "end", f"{top:.3g}"),
         (_LEFT - 6, bottom + 4, "end", "0"),
-        (_LEFT + _WIDTH, bottom + 16, "end", f"step {stop:,}"),
+        (_LEFT + _WIDTH, bottom + 16, "end", shown.label(stop)),
+        (_LEFT, bottom + 16, "start", shown.caveat),
     ]
     texts = "".join(
         f'<text x="{x}" y="{y}" text-anchor="{anchor}" fill="#777">{escape(text)}</text>'

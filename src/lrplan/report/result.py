@@ -13,6 +13,7 @@ from rich.text import Text
 
 from lrplan.core.errors import printable, shorten
 from lrplan.core.schedule import Schedule
+from lrplan.report.charts import ChartKey
 from lrplan.report.text import Table
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Reportable:
     def _repr_html_(self) -> str:
         parts = []
         for block in self.blocks():
-            if isinstance(block, Table):
+            if isinstance(block, Table | ChartKey):
                 parts.append(block.html())
             elif isinstance(block, str | Text) and block:
                 parts.append(f"<p>{escape(printable(str(block)))}</p>")

@@ -30,7 +30,10 @@ def from_dict(data: Mapping[str, Any]) -> Schedule:
     return schedule._as_first_released()
 
 
-convert.register(Mapping, from_dict)
+@convert.register(Mapping)
+def _from_mapping(data: Mapping[str, Any]) -> Schedule:
+    is_config_field = list(data) == ["text"] and isinstance(data["text"], str)
+    return as_schedule(data["text"]) if is_config_field else from_dict(data)
 
 
 def _nodes(root: Mapping[str, Any]) -> list[Mapping[str, Any]]:
