@@ -7,13 +7,14 @@ import lrplan as lp
 
 @lp.shape
 def smoothstep(done, left, xp):
-    return left**2 * (3 - 2 * left)
+    return left * left * (3 - 2 * left)
 
 
 peaks = st.floats(1e-5, 2)
 shares = st.integers(1, 40).map("{}%".format)
 shapes = st.sampled_from(["linear", "cosine", "sqrt", "log", 0.5, 2, smoothstep])
 periods = st.integers(2, 60)
+percents = st.integers(4, 40).map("{}%".format)  # of 50 steps or more, so at least 2
 gammas = st.floats(0.3, 1)
 totals = st.integers(50, 400)
 WARMUP = {
@@ -24,7 +25,7 @@ WARMUP = {
 END = {"end": st.just(0) | shares}
 FAMILIES = {
     lp.constant: WARMUP,
-    lp.step_decay: {"every": periods, "gamma": gammas, **WARMUP},
+    lp.step_decay: {"every": periods | percents, "gamma": gammas, **WARMUP},
     lp.multistep: {
         "milestones": st.lists(periods | shares, max_size=12),
         "gamma": gammas,
@@ -35,7 +36,7 @@ FAMILIES = {
     lp.linear: {**WARMUP, **END},
     lp.polynomial: {"power": st.floats(0.2, 4), **WARMUP, **END},
     lp.restarts: {
-        "period": periods,
+        "period": periods | percents,
         "growth": st.sampled_from([1, 2, 3, 1.5]),
         "decay": gammas,
         **WARMUP,
@@ -48,8 +49,9 @@ FAMILIES = {
 }
 families = st.one_of(
     *(st.builds(family, peaks, total=totals, **kwargs) for family, kwargs in FAMILIES.items()),
+    st.builds(lp.restarts, peaks, cycles=st.integers(1, 9), total=totals, **WARMUP),
     st.builds(lp.noam, st.integers(16, 1024), total=totals, **WARMUP),
-    st.builds(lp.cyclic, shares, peaks, period=periods, decay=gammas, total=totals),
+    st.builds(lp.cyclic, shares, peaks, period=periods | percents, decay=gammas, total=totals),
     st.builds(lp.ramp, peaks, peaks, over=totals, shape=shapes | st.just("geometric")),
     st.dictionaries(st.integers(0, 300), peaks, min_size=2).map(
         lambda points: lp.interpolate(sorted(points), list(points.values()))

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
+from typing import Any
 
 from lrplan.core.calls import rebuild
 from lrplan.core.schedule import Schedule, as_schedule
@@ -22,7 +23,11 @@ def _allow_under_weights_only(serialization: ModuleType) -> None:
 
 
 def _parse_as_text(typing: ModuleType) -> None:
-    typing.register_type(Schedule, serializer=str, deserializer=as_schedule)
+    def read(value: Any) -> Schedule:
+        # A default arrives as the parser writes any dataclass: with its "init_args".
+        return as_schedule(value.get("init_args", value) if isinstance(value, dict) else value)
+
+    typing.register_type(Schedule, serializer=str, deserializer=read)
 
 
 _REGISTRIES = {

@@ -40,6 +40,14 @@ REFUSED = {
     "multistep(1, milestones=[3, -1])": "milestones\\[1\\]",
     "restarts(1, period=10, growth=0.5)": "growth must be 1 or more",
     "restarts(1, period=10, growth=1.0000001)": "more than 100,000 cycles",
+    "restarts(1)": "period= or cycles=",
+    "restarts(1, period=10, cycles=3)": "not both",
+    "restarts(1, cycles=30, total=20)": "do not fit the 20 steps",
+    "restarts(1, cycles=5000, growth=2, total=1T)": "do not fit",
+    "restarts(1, period=9, round_period=1)": "True or False",
+    "cosine(1, total=30m)": "total must be whole steps",
+    "cosine(1, total=5Ms)": "total must be whole steps",
+    "cosine(1, total=2h).bind(seconds_per_step=0)": "seconds_per_step must be above 0",
     "cyclic(2, 1, period=10)": "low .* above the peak",
     "interpolate([0, 5, 5], [1, 2, 3])": "5 is followed by 5",
     "interpolate([0, 5], [1])": "a value for each step",
@@ -148,6 +156,8 @@ def test_a_dict_that_repeats_itself_is_refused():
         ([], "expected a saved schedule"),
         ({"format": 2, "call": "cosine"}, "Upgrade lrplan"),
         ({"format": 1}, '"call"'),
+        ({"format": 1, "call": "shift", "self": 3, "steps": 1}, "unknown shift argument"),
+        ({"format": 1, "call": "shift", "steps": 1, "after": []}, "there is none"),
         ({"format": 1, "call": ["x"]}, "unknown family"),
         ({"format": 1, "call": "shift", "schedule": 3, "steps": 1}, "expected a schedule"),
     ],
@@ -172,12 +182,13 @@ SEEDS = [
     'chain(ramp(0, 1e-3, over=5ep), hold(), ramp(to=0, over=20%, shape="sqrt")).bind(steps=900, steps_per_epoch=9)',
     "0.5 * restarts(1, period=10, growth=1.5, decay=0.9) * noam(512, warmup=40).shift(3).clip(low=1%)",
     "warmup(5, then=multistep(1, milestones=[30, 10], gamma=0.5, total=70)).repeat(2).stairs(4)",
+    "restarts(1, cycles=3, growth=1.5, warmup=2, total=101) * cyclic(0, 1, period=7%, total=99) * cosine(1, total=9%).repeat().bind(steps=55)",
     "interpolate([0, 5, 9], [0, 1, 0.5]).cooldown(at=7, over=3, to=1%) * cyclic(0.1, 1, period=6)",
     "chain(exponential(1, gamma=0.9, total=9), step_decay(1, every=3, total=9), inverse_time(1, timescale=3, power=2)).until(50)",
 ]  # fmt: skip
 WORDS = [
     *"()[],=*.%-'\"\\\0é٣", "0", "1", "-1", "2", "0.5", "1e-320", "1e18", "1e30", "1e308", "9" * 60,
-    "0%", "100%", "1e15%", "nan", "None", "True", "[]", "[[1]]", "5ep", "1T", "hold()", "constant(0)",
+    "0%", "100%", "1e15%", "nan", "None", "True", "[]", "[[1]]", "5ep", "2h", "1T", "hold()", "constant(0)",
     "geometric", "cosine", "total", "self", "parts",
 ]  # fmt: skip
 

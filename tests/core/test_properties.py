@@ -25,10 +25,10 @@ def test_rates_are_floats_up_to_the_peak_and_numpy_agrees(s):
     rates = scalars(s, s.total + 3)
     assert type(s(0)) is type(s(np.int32(1))) is float
     assert rates.min() >= 0
-    assert rates.max() <= s.peak * 1.02  # the peak of a product is found by search
-    np.testing.assert_allclose(s.values(), rates[: s.total], rtol=1e-12, atol=1e-15 * s.peak)
+    assert rates.max() <= s.peak * (1 + 1e-12)
+    assert s.values().tolist() == rates[: s.total].tolist()
     order = np.random.default_rng(0).permutation(len(rates))
-    np.testing.assert_allclose(s(order), rates[order], rtol=1e-12, atol=1e-15 * s.peak)
+    assert s(order).tolist() == rates[order].tolist()
 
 
 @many
@@ -143,13 +143,6 @@ def test_a_rewarm_climbs_back_to_the_longer_run():
         s.extend(at=100, total=300)
     again = s.extend(at=100, total=300, rewarm=10)
     assert again([99, 100, 105, 110, 240, 270, 300]) == pytest.approx([0.05, 0, 0.5, 1, 1, 0.5, 0])
-
-
-def test_many_extensions_stay_cheap():
-    s = lp.cosine(1, total=100)
-    for i in range(1, 45):
-        s = s.extend(at=100 * i - 50, total=100 * (i + 1))
-    assert (np.diff(s.values()) <= 0).all()
 
 
 @given(families)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lrplan.core.anatomy import family_of
-from lrplan.core.schedule import Schedule
+from lrplan.core.schedule import Part, Schedule, as_schedule
 
 _NEAR_ZERO = 0.005  # of the peak
 _MUCH = 0.3  # of the run
@@ -20,12 +20,13 @@ class Remark(NamedTuple):
     text: str
 
 
-def remarks(schedule: Schedule) -> list[Remark]:
+def remarks(schedule: Part) -> list[Remark]:
     """What looks wrong with the schedule, for the run that it is bound to.
 
     >>> [remark.kind for remark in remarks(lp.cosine(0.1, warmup=600, total=1000))]
     ['long warmup']
     """
+    schedule = as_schedule(schedule)
     length = schedule.run.steps or schedule.curve.total
     if length is None:
         return []

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lrplan.core import arguments
 from lrplan.core.errors import MissingFact, ScheduleError
-from lrplan.core.schedule import Schedule
+from lrplan.core.schedule import Part, Schedule, as_schedule
 
 EXACT_STEPS = 2_000_000
 MAX_WORK = 50_000_000  # steps times dimensions, for the noisy quadratic
@@ -20,10 +20,16 @@ _CHECKPOINTS = 2000
 
 def run_length(schedule: Schedule, steps: int | None = None) -> int:
     """`steps` if given, or else the run's length, or else the schedule's total."""
-    length = schedule.run.steps or schedule.curve.total if steps is None else steps
+    length = (schedule.run.steps or schedule.curve.total) if steps is None else steps
     if length is None:
         raise MissingFact("steps", "this needs the length of the run, and the schedule has no end")
     return arguments.count("steps", length)
+
+
+def _with_length(given: Part, steps: int | None) -> tuple[Schedule, int]:
+    schedule = as_schedule(given)
+    length = run_length(schedule, steps)
+    return schedule if schedule.is_complete else schedule.bind(steps=length), length
 
 
 class Sums(NamedTuple):
@@ -33,13 +39,13 @@ class Sums(NamedTuple):
     """False for runs of over two million steps, which are sampled."""
 
 
-def sums(schedule: Schedule, steps: int | None = None) -> Sums:
+def sums(schedule: Part, steps: int | None = None) -> Sums:
     """The sums of the rates and of their squares over the run.
 
     >>> sums(lp.linear(1, total=4))
     Sums(rates=2.5, squares=1.875, exact=True)
     """
-    length = run_length(schedule, steps)
+    schedule, length = _with_length(schedule, steps)
     if length <= EXACT_STEPS:
         rates = schedule.values(length)
         return Sums(float(rates.sum()), float(np.square(rates).sum()), True)
@@ -64,13 +70,13 @@ class RobbinsMonro(NamedTuple):
     squares_are_finite: bool
 
 
-def robbins_monro(schedule: Schedule) -> RobbinsMonro:
+def robbins_monro(schedule: Part) -> RobbinsMonro:
     """The two conditions, decided from the form of the schedule's tail.
 
     >>> robbins_monro(lp.inverse_time(0.1, timescale=100))
     RobbinsMonro(sum_is_infinite=True, squares_are_finite=True)
     """
-    power = schedule.curve.tail
+    power = as_schedule(schedule).curve.tail
     if power is None:
         raise ScheduleError("the tail of a plain function is unknown, so this cannot be decided.")
     power = round(power, 12)  # 0.1 + 0.2 + 0.7 is 1
@@ -78,7 +84,7 @@ def robbins_monro(schedule: Schedule) -> RobbinsMonro:
 
 
 def gradient_bound(
-    schedule: Schedule, *, smoothness: float, noise: float, gap: float, steps: int | None = None
+    schedule: Part, *, smoothness: float, noise: float, gap: float, steps: int | None = None
 ) -> float:
     """An upper bound on plain SGD's mean squared gradient over the run, weighted by the rates.
 
@@ -92,12 +98,13 @@ def gradient_bound(
     """
     smoothness = arguments.positive("smoothness", smoothness)
     noise, gap = arguments.rate("noise", noise), arguments.rate("gap", gap)
+    schedule, length = _with_length(schedule, steps)
     if schedule.peak * smoothness > 1 + 1e-12:
         raise ScheduleError(
             f"the bound holds for rates up to 1/L = {1 / smoothness:.4g}, "
             f"but the peak is {schedule.peak:.4g}."
         )
-    total, squares, _ = sums(schedule, steps)
+    total, squares, _ = sums(schedule, length)
     return (2 * gap + smoothness * noise**2 * squares) / total if total else math.inf
 
 
@@ -128,20 +135,22 @@ class Quadratic(NamedTuple):
 
     def noise_floor(self, rate: float) -> float:
         """The expected loss that a constant rate settles at. Infinite if it diverges."""
-        (h, _, variance), beta = self._checked(), self.momentum
+        h, _, variance = self._checked()
+        beta = self.momentum
         margin = 2 * (1 + beta) - arguments.rate("rate", rate) * h
         if margin.min() <= 0:
             return math.inf
         return float((0.5 * rate * variance * (1 + beta) / (1 - beta) / margin).sum())
 
     def expected_loss(
-        self, schedule: Schedule, steps: int | None = None
+        self, schedule: Part, steps: int | None = None
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Numbers of updates from 0 to the end, and the exact expected loss after each.
 
         Every step is worked through. A run of over 2,000 steps is reported at 2,000 of them.
         """
-        (h, start, variance), length = self._checked(), run_length(schedule, steps)
+        h, start, variance = self._checked()
+        schedule, length = _with_length(schedule, steps)
         if length * len(h) > MAX_WORK:
             raise ScheduleError(
                 f"the exact loss takes up to {MAX_WORK:,} steps times dimensions, "
@@ -155,9 +164,7 @@ class Quadratic(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             for offset in range(stride):
                 rate = schedule(firsts[firsts + offset < length] + offset)[:, None]
-                step, push = np.empty((len(rate), *shape[1:])), np.ones((len(rate), 1, 2, 1))
-                step[..., 0, 0], step[..., 0, 1] = 1 - rate * h, -rate * self.momentum
-                step[..., 1, 0], step[..., 1, 1], push[..., 0, 0] = h, self.momentum, -rate
+                step, push = self._update(rate, h)
                 live = slice(len(rate))
                 move[live] = step @ move[live]
                 kick[live] = _moved(step, kick[live]) + push * push.swapaxes(-1, -2)
@@ -168,6 +175,19 @@ class Quadratic(NamedTuple):
                 moments = _moved(block_move, moments) + block_kick
                 losses.append(h @ moments[:, 0, 0] / 2)
         return np.append(firsts, length), np.nan_to_num(losses, nan=math.inf, posinf=math.inf)
+
+    def _update(
+        self, rate: NDArray[np.float64], h: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """One update at each rate: the matrix that moves (θ, v), and where a unit of noise goes."""
+        step = np.empty((len(rate), len(h), 2, 2))
+        step[..., 0, 0] = 1 - rate * h
+        step[..., 0, 1] = -rate * self.momentum
+        step[..., 1, 0] = h
+        step[..., 1, 1] = self.momentum
+        push = np.ones((len(rate), 1, 2, 1))
+        push[..., 0, 0] = -rate
+        return step, push
 
 
 def _moved(move: NDArray[np.float64], moments: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -156,7 +156,9 @@ def build(name: str, arguments: Mapping[str, Any]) -> Schedule:
 
 def rebuild(name: str, arguments: Mapping[str, Any]) -> Schedule:
     """Pickles made by lrplan 0.1.0 call this, by this name and in this module."""
-    return build(name, arguments)._as_first_released()
+    from lrplan.core.legacy import as_first_released
+
+    return as_first_released(build(name, arguments))
 
 
 def check_format(kind: str, data: object, supported: int) -> None:

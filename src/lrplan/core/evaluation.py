@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, overload
 from lrplan.core import arguments
 from lrplan.core.arguments import Count
 from lrplan.core.engine.curve import Curve
-from lrplan.core.engine.maths import LAST_STEP, SCALAR, Formula
+from lrplan.core.engine.maths import LAST_STEP, Formula
 from lrplan.core.errors import MissingFact, ScheduleError, quoted
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class RateFunction:
     """A function of the step. Its formulas are prepared when they are first needed."""
 
     _starts: list[int]
-    _formulas: list[Formula]
+    _formulas: list[tuple[Formula, int]]  # each segment's, with the origin of its clock
     _on_numpy: Formula
     __slots__ = (*__annotations__, "__weakref__")
 
@@ -40,7 +40,8 @@ class RateFunction:
     def __call__(self, step: Any) -> Any:
         """The rate of update number `step`: a float, or an array for an array of steps."""
         if type(step) is int and 0 <= step <= LAST_STEP and self._formulas:
-            return self._formulas[bisect_right(self._starts, step)](step)
+            rate, origin = self._formulas[bisect_right(self._starts, step)]
+            return rate(step - origin)
         return self._evaluate(step)
 
     def _evaluate(self, step: Any) -> Any:
@@ -54,7 +55,7 @@ class RateFunction:
             raise ScheduleError(f"step {quoted(step)} is past the limit of 2^63.")
         if not self._formulas:
             self._set(_starts=[segment.start for segment in curve.segments[1:]])
-            self._set(_formulas=[segment.formula(SCALAR) for segment in curve.segments])
+            self._set(_formulas=[(piece.rate, origin) for _, piece, origin in curve.segments])
         return self(min(number, LAST_STEP))
 
     def _numpy_formula(self) -> Formula:

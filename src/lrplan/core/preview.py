@@ -102,12 +102,18 @@ def _with_stand_ins(schedules: Sequence[Schedule], steps: int) -> Preview:
 
 
 def _filled(schedule: Schedule, stand_ins: RunFacts) -> Schedule:
-    if schedule.is_complete:
-        return schedule
-    if not schedule.run.steps:  # with a real number of steps, a made-up speed would mislead
+    if not schedule.is_complete and not _has_length_in_steps(schedule):
         schedule = schedule.bind(**{**stand_ins.known(), **schedule.run.known()})
     _ = schedule.curve  # names a fact that is still missing
     return schedule
+
+
+def _has_length_in_steps(schedule: Schedule) -> bool:
+    """If it has, a made-up speed would put its phases at steps that look real and are not."""
+    try:
+        return bool(schedule.run.steps or schedule._plan.length(schedule.run))
+    except MissingFact:
+        return False
 
 
 def _look_alike(a: Preview, b: Preview) -> bool:

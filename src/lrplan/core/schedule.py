@@ -33,7 +33,6 @@ from lrplan.core.calls import (
     Traits,
     build,
 )
-from lrplan.core.compare import difference
 from lrplan.core.config_field import ConfigField
 from lrplan.core.durations import RunFacts
 from lrplan.core.engine import transforms
@@ -315,14 +314,6 @@ class Schedule(RateFunction, ConfigField):
     def __reduce__(self) -> tuple[Any, ...]:
         data = writing.as_data(self._call, keep_functions=True)
         return as_schedule, (data if callable(data) else {"format": writing.FORMAT, **data},)
-
-    def _as_first_released(self) -> Schedule:
-        """For what lrplan 0.1.0 stored: with rounded periods, if that changes any rate."""
-        rounded = anatomy.with_rounded_periods(self)
-        if rounded is self or not rounded.is_complete:
-            return self
-        stop = (rounded.total or 10**6) + 1
-        return rounded if rounded.total != self.total or difference(rounded, self, stop) else self
 
 
 Part = Annotated[

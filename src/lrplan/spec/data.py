@@ -8,6 +8,7 @@ from typing import Any
 
 from lrplan.core.calls import BUILDERS, MAX_DEPTH, MAX_PARTS, build, check_format
 from lrplan.core.errors import ScheduleError, quoted, unknown
+from lrplan.core.legacy import as_first_released
 from lrplan.core.schedule import Schedule, as_schedule, check_changes, convert
 from lrplan.core.writing import FORMAT
 
@@ -27,7 +28,7 @@ def from_dict(data: Mapping[str, Any]) -> Schedule:
     schedule = _read(root)
     if any("round_period" in node for node in nodes):
         return schedule
-    return schedule._as_first_released()
+    return as_first_released(schedule)
 
 
 @convert.register(Mapping)
