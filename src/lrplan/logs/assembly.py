@@ -1,144 +1,213 @@
-"""From a table's columns to a `Log`: choose the clock, the rates and the losses."""
+"""From the columns of one named run to its `Log`: the clock, the groups and the losses."""
 
 from __future__ import annotations
 
-from itertools import pairwise
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lrplan.core.errors import MissingFact, ScheduleError, quoted
+from lrplan.core.errors import ScheduleError, quoted
+from lrplan.logs import attempts
+from lrplan.logs.clock import Clock, find_clock, stated
+from lrplan.logs.columns import MOST_LABELS, Column, Columns, Ints
+from lrplan.logs.names import HELD_OUT, PURGE, words
 from lrplan.logs.record import EMPTY, Log, Series
-from lrplan.logs.table import Column, Table
 
-Floats = NDArray[np.float64]
-
-
-def assemble(table: Table, steps_per_epoch: int | None, need_rates: bool) -> Log:
-    columns = table.take_columns()
-    tiers = {role: table.names.ranked(role, columns) for role in ("lr", "loss", "val_loss")}
-    for role, found in tiers.items():
-        if not found and (role in table.names.chose or (role == "lr" and need_rates)):
-            raise _no_column(role, table)
-    groups = tiers["lr"][0] if tiers["lr"] else []
-    loss, val_loss = (
-        max(tiers[role][0], key=lambda name: len(columns[name][0])) if tiers[role] else None
-        for role in ("loss", "val_loss")
-    )
-    leading = groups[0] if groups else loss or val_loss
-    if leading is None:
-        raise _no_column("loss", table)
-    clock, by_epoch = _clock(table, columns, columns[leading][0], steps_per_epoch)
-
-    def series(name: str | None, is_rate: bool = False) -> Series:
-        if name is None:
-            return EMPTY
-        rows, values = columns[name]
-        steps, finite = clock[rows], np.isfinite(values)
-        if is_rate and (infinite := np.isinf(values) & (steps >= 0)).any():
-            raise ScheduleError(f"{quoted(name)} is infinite at step {steps[infinite][0]:,.0f}.")
-        # Exports fill the rows that lack a rate with NaN, while a NaN loss is news.
-        usable = (steps >= 0) & (finite | (not is_rate))
-        values = np.where(finite, values, np.nan)[usable]
-        notes = table.notes if name == leading else []
-        return Series(name, *_last_attempt(steps[usable].astype(np.int64), values, notes))
-
-    rates = tuple(filter(len, (series(name, is_rate=True) for name in groups)))
-    if need_rates and not rates:
-        raise ScheduleError(f"no row has both a step and a rate in {quoted(leading)}.")
-    losses = series(loss), series(val_loss)
-    notes = tuple(dict.fromkeys(table.notes))[:10]
-    return Log(rates, *losses, "epoch" if by_epoch else "step", table.total, notes)
+Mask = NDArray[np.bool_]
 
 
-def _no_column(role: str, table: Table) -> ScheduleError:
+class NoColumn(ScheduleError):
+    """The file is not a log of what was asked for, though another in its folder may be."""
+
+
+class Needs(NamedTuple):
+    """What the caller has told the reader, besides the names of columns."""
+
+    steps_per_epoch: float | None
+    log_every: int | None
+    rates: bool
+
+
+def assemble(columns: Columns, name: str, needs: Needs) -> list[Log]:
+    """One log, or several if the rows hold runs that the file does not name."""
+    for role in ("lr", "loss", "val_loss"):
+        is_needed = role in columns.names.chose or (role == "lr" and needs.rates)
+        if is_needed and not columns.having(role):
+            raise _no_column(role, columns)
+    held_out = _held_out_rows(columns)
+    groups, losses = dict(_groups(columns, held_out)), _losses(columns, held_out)
+    if (chosen := columns.names.chose.get("lr")) in groups:
+        groups = {chosen: groups[chosen]}
+    measured = [*groups.values()] or [column for _, column in losses.values()]
+    if not measured:
+        raise _no_column("lr" if needs.rates else "loss", columns)
+    leading = max(measured, key=lambda column: len(column.rows))
+    clock = find_clock(columns, leading, needs.steps_per_epoch, needs.log_every)
+    if clock is None:
+        raise _no_column("epoch" if "epoch" in columns.names.chose else "step", columns)
+    steps = _steps_of_rows(columns, clock, leading, held_out)
+    groups = {group: _placed(group, column, steps, columns) for group, column in groups.items()}
+    groups = {group: column for group, column in groups.items() if len(column.rows)}
+    leading = leading.where(steps[leading.rows] >= 0)
+    if not len(leading.rows):
+        raise NoColumn("no row has both a step and a value. Name the steps with `step_column=`.")
+    rates = leading.values if groups else np.zeros(len(leading.rows))
+    numbers, told_apart_by = attempts.run_numbers(steps[leading.rows], rates, clock.unit)
+    count = int(numbers.max()) + 1
+    if count > MOST_LABELS:
+        raise ScheduleError(
+            "its steps begin again and again. Name the counter with `step_column=`."
+        )
+
+    def of_run(column: Column, number: int) -> tuple[Ints, NDArray[np.float64]]:
+        column = column.where(steps[column.rows] >= 0)
+        if count > 1 and len(column.rows):
+            column = column.where(_runs_of(column, steps, leading.rows, numbers) == number)
+        return steps[column.rows], column.values
+
+    logs = []
+    for number in range(count):
+        series = [
+            attempts.series_of(group, *of_run(rows, number)) for group, rows in groups.items()
+        ]
+        loss, val_loss = (
+            attempts.last_of_each_step(losses[role][0], *of_run(losses[role][1], number))
+            if role in losses
+            else EMPTY
+            for role in ("loss", "val_loss")
+        )
+        notes = [*columns.notes, *_resume_notes(series, clock.unit)]
+        log = Log(
+            tuple(filter(len, series)),
+            loss,
+            val_loss,
+            clock.unit,
+            total=clock.total or _stated_total(columns),
+            notes=tuple(dict.fromkeys(notes))[:10],
+            name=name if count == 1 else f"{name}#{number + 1}".lstrip("#"),
+            steps_per_epoch=clock.steps_per_epoch or needs.steps_per_epoch,
+            step_error=clock.step_error,
+            other_origin=clock.other_origin,
+            counter=clock.counter,
+            counts_calls=clock.counts_calls,
+            told_apart_by="name" if count == 1 else told_apart_by,
+        )
+        logs.append(log)
+    return [log for log in logs if log.groups or not needs.rates]
+
+
+def _held_out_rows(columns: Columns) -> Mask:
+    """The rows that the file marks as validation."""
+    held_out = np.zeros(columns.rows, bool)
+    for name in columns.having("mode"):
+        labels, codes = columns.labels(name)
+        says_so = [bool(re.fullmatch(HELD_OUT, label.lower())) for label in labels]
+        held_out |= np.array([*says_so, False])[codes]
+    return held_out
+
+
+def _groups(columns: Columns, held_out: Mask) -> Iterator[tuple[str, Column]]:
+    """A group for each column of rates, and for each label in a column of groups."""
+    tiers = columns.names.ranked("lr", columns.filled)
+    # MMEngine's base_lr is the schedule itself. Elsewhere the name is a setting.
+    moving = [name for name in columns.having("lr") if "base" in words(name).split()]
+    moving = [name for name in moving if len(np.unique(columns[name].values)) > 1]
+    label_names = columns.having("group")
+    labels, codes = columns.labels(label_names[0]) if label_names else ([], np.empty(0, np.int64))
+    for name in dict.fromkeys([*moving, *(tiers[0] if tiers else ())]):
+        # Exports fill the rows that lack a rate with NaN.
+        column = columns[name].where(~np.isnan(columns[name].values))
+        if not held_out[column.rows].all():
+            column = column.where(~held_out[column.rows])
+        if not 1 < len(labels) <= min(MOST_LABELS, len(column.rows) / 2):
+            yield from [(name, column)] if len(column.rows) else ()
+            continue
+        for code in np.unique(codes[column.rows]):
+            label = f" of group {labels[code]}" if code >= 0 else ""
+            yield name + label, column.where(codes[column.rows] == code)
+
+
+def _losses(columns: Columns, held_out: Mask) -> dict[str, tuple[str, Column]]:
+    """The name and the column of each kind of loss. One that is not finite is NaN."""
+    found = {}
+    for role in ("val_loss", "loss"):
+        for tier in columns.names.ranked(role, columns.filled)[:1]:
+            name = max(tier, key=lambda name: len(columns[name].rows))
+            rows, values = columns[name]
+            column = Column(rows, np.where(np.isfinite(values), values, np.nan))
+            if role == "loss" and held_out[rows].any():
+                found.setdefault("val_loss", (name, column.where(held_out[rows])))
+                column = column.where(~held_out[rows])
+            if len(column.rows):
+                found[role] = name, column
+    return found
+
+
+def _steps_of_rows(columns: Columns, clock: Clock, leading: Column, held_out: Mask) -> Ints:
+    """-1 for a row that has no step, or that the logger has since disowned."""
+    steps = np.where(np.abs(clock.steps) <= 2**53, clock.steps, -1).astype(np.int64)
+    if held_out.any() and not held_out[leading.rows].all():
+        # A validation row counts its own batches, so it takes the step that training has reached.
+        rows = np.flatnonzero(held_out)
+        above = np.searchsorted(leading.rows, rows) - 1
+        steps[rows] = np.maximum(steps[rows], np.where(above < 0, -1, steps[leading.rows[above]]))
+    if PURGE in columns.filled:
+        purged_from = np.fmin.accumulate(columns.dense(PURGE)[::-1])[::-1]
+        steps[steps >= purged_from] = -1
+    return steps
+
+
+def _placed(name: str, column: Column, steps: Ints, columns: Columns) -> Column:
+    """The rates that have a step."""
+    placed = column.where(steps[column.rows] >= 0)
+    infinite = placed.rows[np.isinf(placed.values)]
+    if len(infinite):
+        raise ScheduleError(f"{quoted(name)} is infinite at step {steps[infinite[0]]:,}.")
+    missing = len(column.rows) - len(placed.rows)
+    if missing and len(placed.rows):
+        columns.notes.append(
+            f"Values of {quoted(name)} that have no step, or that the logger purged, "
+            f"were left out: {missing:,}."
+        )
+    return placed
+
+
+def _runs_of(column: Column, steps: Ints, leading_rows: Ints, numbers: Ints) -> Ints:
+    """A column begins again as often as the rates do, or else its rows go with those above."""
+    if len(column.rows) == len(leading_rows):
+        return numbers
+    own = attempts.restart_numbers(steps[column.rows])
+    if own[-1] == numbers.max():
+        return own
+    return numbers[np.maximum(np.searchsorted(leading_rows, column.rows, "right") - 1, 0)]
+
+
+def _stated_total(columns: Columns) -> int | None:
+    totals = (stated(columns[name].values) for name in columns.having("total"))
+    return next(filter(None, totals), None)
+
+
+def _resume_notes(groups: list[Series], unit: str) -> Iterator[str]:
+    for lost in (lost for group in groups[:1] for lost in group.abandoned[:3]):
+        after = np.searchsorted(groups[0].steps, lost.steps[0], "right")
+        yield (
+            f"The log goes back to {unit} {groups[0].steps[max(after - 1, 0)]:,} "
+            f"from {lost.steps[-1]:,}, as at a resume."
+        )
+
+
+def _no_column(role: str, columns: Columns) -> NoColumn:
     kind = {"lr": "learning rate", "val_loss": "validation loss"}.get(role, role)
-    chosen = table.names.chose.get(role)
+    chosen = columns.names.chose.get(role)
     problem = f"it has no column {quoted(chosen)}" if chosen else f"it has no {kind} column"
-    names = [*table.seen]
-    if empty := table.names.ranked(role, names):
-        problem = f"its column {quoted(empty[0][0])} has no numbers"
+    names = [*columns.seen]
+    if empty := columns.names.ranked(role, names):
+        problem = f"its column {quoted(empty[0][0])} has too few numbers"
     listed = ", ".join(map(quoted, names[:12])) + (" and more" if names[12:] else "")
-    mend = f"Name one with --{role.replace('_', '-')}-column"
+    fix = f"Name one with `{role}_column=`"
     if role == "step":
-        mend += ", or give --step-column row if each row is one step"
-    return ScheduleError(f"{problem}. {mend}. It has: {listed or 'no entries'}.")
-
-
-def _clock(
-    table: Table, columns: dict[str, Column], rows: NDArray[np.int64], steps_per_epoch: int | None
-) -> tuple[Floats, bool]:
-    """The step of every row (NaN for none), and whether it counts epochs.
-
-    The column must be filled in on most of `rows`, those that hold the rates.
-    """
-
-    def best(role: str) -> tuple[str, Floats] | None:
-        for name in (name for tier in table.names.ranked(role, columns) for name in tier):
-            filled = np.full(table.rows, np.nan)
-            filled[columns[name][0]] = columns[name][1]
-            filled[np.abs(filled) > 2**53] = np.nan
-            if np.isfinite(filled[rows]).mean() >= 0.5 or role in table.names.chose:
-                return name, filled
-        return None
-
-    chosen = table.names.chose.get("step")
-    step, epoch = best("step"), best("epoch")
-    if step is None and chosen == "row":
-        return np.arange(table.rows, dtype=np.float64), False
-    if step and not (epoch and step[0] == epoch[0]):
-        if np.any(step[1] > np.floor(step[1])):
-            raise ScheduleError(
-                f"its steps in {quoted(step[0])} are not whole numbers. "
-                "Remove any thousands marks, or name another column with --step-column."
-            )
-        if epoch and _starts_again_each_epoch(step[1][rows], epoch[1][rows]):
-            length = _epoch_length(steps_per_epoch, "the log counts steps within each epoch")
-            first = min(1, np.nanmin(epoch[1]))
-            return (np.floor(epoch[1]) - first) * length + step[1], False
-        return step[1], False
-    if epoch is None or (chosen and step is None):
-        raise _no_column("step", table)
-    if np.any(epoch[1] > np.floor(epoch[1])):
-        length = _epoch_length(steps_per_epoch, "the log counts fractions of an epoch")
-        return np.minimum(np.rint(epoch[1] * length), 2**53), False
-    return epoch[1], True
-
-
-def _starts_again_each_epoch(steps: Floats, epochs: Floats) -> bool:
-    turns = np.diff(np.floor(epochs)) > 0
-    return bool(turns.any() and (np.diff(steps)[turns] < 0).all())
-
-
-def _epoch_length(steps_per_epoch: int | None, reason: str) -> int:
-    if steps_per_epoch is None:
-        raise MissingFact("steps_per_epoch", reason)
-    return steps_per_epoch
-
-
-def _last_attempt(
-    steps: NDArray[np.int64], values: Floats, notes: list[str]
-) -> tuple[NDArray[np.int64], Floats]:
-    """Sort by step. Where a restart went over steps again, the later attempt counts."""
-    gaps = np.diff(steps)
-    if (gaps > 0).all():
-        return steps, values
-    backs = np.flatnonzero(gaps < 0) + 1
-    keep = np.ones(len(steps), bool)
-    # Going back in many rows is no restart: the rows are merely out of order.
-    if len(backs) <= max(1, len(steps) // 10):
-        edges = [0, *backs.tolist(), len(steps)]
-        resumed, reached, restarts = np.iinfo(np.int64).max, -1, []
-        for start, stop in reversed(list(pairwise(edges))):
-            if steps[start] <= reached and resumed <= steps[stop - 1]:
-                keep[start:stop] = steps[start:stop] < resumed
-                restarts.append(resumed)
-            resumed, reached = min(resumed, steps[start]), max(reached, steps[stop - 1])
-        if restarts:
-            notes.append(
-                f"The log goes back to step {restarts[-1]:,}, as after a restart. "
-                "Where steps repeat, the last attempt counts."
-            )
-    order = np.flatnonzero(keep)[np.argsort(steps[keep], kind="stable")]
-    order = order[np.append(np.diff(steps[order]) > 0, True)]
-    return steps[order], values[order]
+        fix += ', or give `step_column="row"` or `epoch_column="row"` if each row is one'
+    return NoColumn(f"{problem}. {fix}. It has: {listed or 'no named numbers'}.")
