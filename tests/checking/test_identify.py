@@ -2,12 +2,13 @@
 
 import json
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import lrplan as lp
-from lrplan.analysis.checking import check
+from lrplan.analysis.checking import CannotTell, check
 from lrplan.analysis.identifying import identify
 from lrplan.analysis.losses import loss_events
 
@@ -109,10 +110,12 @@ def test_odd_numbers_raise_nothing():
             [0, 0.1, 0.05, 1, 5e-324, 1e-300, 1e29, -1e-9, rng.random()], rng.randint(1, 5)
         )
         rates = rng.choice([list, sorted, lambda r: sorted(r)[::-1]])(rng.choices(pool, k=count))
-        verdict = check(rng.choice(plans), steps, rates)
-        assert verdict.passed or verdict.first_bad_step in steps
-        found = identify(steps, rates)
-        assert (found.schedule is None) != (found.problem is None)
+        with suppress(CannotTell):
+            verdict = check(rng.choice(plans), steps, rates)
+            assert verdict.passed or verdict.first_bad_step in steps
+        with suppress(CannotTell):
+            found = identify(steps, rates)
+            assert (found.schedule is None) != (found.problem is None)
         assert all(event.step in steps for event in loss_events(steps, rates, steps, rates))
 
 

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import lrplan as lp
-from lrplan.analysis.checking import check, check_groups
+from lrplan.analysis.checking import check
 from lrplan.analysis.losses import loss_events
+from lrplan.logs import Log, Series
 
 
 def decay(t, peak=3e-4, warmup=100, total=2000, cosine=True):
@@ -123,10 +124,11 @@ def test_groups_may_be_scaled_but_not_frozen():
         "head": (steps, decay(steps)),
         "off": (steps, 0 * steps),
     }
-    name, verdict = check_groups(plan(), groups)
-    assert (name, verdict.passed) == ("head", True)
-    name, verdict = check_groups(plan(), {**groups, "added": (steps, np.full(100, 1e-4))})
-    assert (name, verdict.cause.name) == ("added", "frozen")
+    log = Log(tuple(Series(name, *entries) for name, entries in groups.items()))
+    verdict = check(plan(), log)
+    assert (verdict.column, verdict.passed) == ("head", True)
+    verdict = check(plan(), Log((*log.groups, Series("added", steps, np.full(100, 1e-4)))))
+    assert (verdict.column, verdict.cause.name) == ("added", "frozen")
 
 
 @pytest.mark.parametrize(

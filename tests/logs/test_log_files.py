@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lrplan.core.errors import MissingFact, ScheduleError
-from lrplan.logs import read, text
+from lrplan.logs import blocks, read
 
 STEPS = [500, 1000, 1500, 2000, 2500, 3000]
 RATES = [0.00125, 0.001, 0.00075, 0.0005, 0.00025, 1.25e-05]
@@ -88,10 +88,10 @@ SAME = {
 }
 
 
-@pytest.mark.parametrize("block", [text.BLOCK, 64])
+@pytest.mark.parametrize("block", [blocks.BLOCK, 64])
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_every_spelling_gives_the_same_log(load, content, block, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK", block)
+    monkeypatch.setattr(blocks, "BLOCK", block)
     log = load(content)
     assert log.rates.steps.tolist() == log.loss.steps.tolist() == STEPS
     assert (log.rates.values.tolist(), log.loss.values.tolist()) == (RATES, LOSSES)
@@ -167,7 +167,7 @@ def test_a_log_of_losses_alone_can_be_asked_for(load):
 @pytest.mark.parametrize(
     ("content", "steps"),
     [
-        ("epoch,iter,lr\n1,5,1\n1,10,1\n2,5,1\n2,10,1\n", [5, 10, 17, 22]),
+        ("epoch,iter,lr\n1,5,4\n1,10,3\n2,5,2\n2,10,1\n", [5, 10, 17, 22]),
         ("epoch,lr\n0.5,1\n1.0,1\n1.5,1\n", [6, 12, 18]),
     ],
 )
@@ -189,17 +189,16 @@ def test_a_folder_gives_its_last_checkpoint(tmp_path):
     ("content", "message"),
     [
         ("", "empty"),
-        ("step,lr\n", "'lr' has no numbers"),
-        ("step,alpha\n1,2\n", "--lr-column.*'alpha'"),
-        ("lr,loss\n1,2\n", "--step-column row"),
+        ("step,lr\n", "'lr' has too few numbers"),
+        ("step,alpha\n1,2\n", "lr_column=.*'alpha'"),
+        ("lr,loss\n1,2\n", 'step_column="row"'),
         ("1,0.1\n2,0.1\n", "no header"),
         ("step,lr\n1.5,0.1\n", "not whole"),
         (b"\x1f\x8b\x08\x00\x00", "compressed"),
         ('{"log_history": ' + "[" * 100_000, "nested too deeply"),
         ('{"step": 1}\n' + '{"a":' * 100_000 + "\n", "nested too deeply"),
-        ("{'step': 1, 'lr': 0.1}\n" * 50, "double quotes"),
         (",".join(f"lr{n}" for n in range(2000)) + "\n1,2\n", "more than 1,000 columns"),
-        ("step,lr\n" + "1" * (text.LONGEST_LINE + text.BLOCK), "over 16 MB"),
+        ("step,lr\n" + "1" * (blocks.LONGEST_LINE + blocks.BLOCK), "over 16 MB"),
     ],
     ids=lambda value: repr(value[:20]),
 )
@@ -226,7 +225,7 @@ def test_damaged_files_raise_only_our_error(load, monkeypatch):
     pieces += [b"9" * 400, b"NaN", b"inf", b"null", b"true", b"step", b"epoch", b"\\ud800", b"^*$"]
     rng, outcomes = random.Random(0), set()
     for _ in range(1000):
-        monkeypatch.setattr(text, "BLOCK", rng.choice([100, 1000, 1000]))
+        monkeypatch.setattr(blocks, "BLOCK", rng.choice([100, 1000, 1000]))
         data = bytearray(rng.choice(samples))
         for _ in range(rng.randint(1, 5)):
             at = rng.randrange(len(data) + 1)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from lrplan.logs import read
+from lrplan.logs import read, read_runs
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_tensorboard_folder_with_a_crash_and_a_resume(tmp_path):
     (crashed,) = tmp_path.glob("runs/attempt0/*")
     crashed.write_bytes(crashed.read_bytes()[:-9])
     assert len(read(crashed).rates) == 49
-    assert [len(group) for group in read(tmp_path).groups] == [49, 50]
+    assert [len(log.rates) for log in read_runs(tmp_path)] == [49, 50]
     for attempt, file in enumerate(sorted(tmp_path.glob("runs/*/*"))):
         file.rename(tmp_path / f"events.out.tfevents.{attempt}")
     assert read(tmp_path).rates.values.tolist() == [1] * 30 + [2] * 50

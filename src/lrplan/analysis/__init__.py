@@ -1,4 +1,4 @@
-"""What a schedule implies, and whether a run followed it. Arrays in, results out."""
+"""What a schedule implies, and whether a run followed it. Schedules and logs in, results out."""
 
 from __future__ import annotations
 

@@ -1,7 +1,8 @@
 """Did a run use the rates that it was meant to?"""
 
 from lrplan.analysis.checking.causes import Cause
-from lrplan.analysis.checking.groups import check_groups
-from lrplan.analysis.checking.verdict import Verdict, check
+from lrplan.analysis.checking.checker import check
+from lrplan.analysis.checking.evidence import CannotTell
+from lrplan.analysis.checking.verdict import Verdict
 
-__all__ = ["Cause", "Verdict", "check", "check_groups"]
+__all__ = ["CannotTell", "Cause", "Verdict", "check"]

@@ -1,4 +1,4 @@
-"""Why a run left its schedule, and how to mend it."""
+"""Why a run left its schedule, and how to fix it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lrplan.analysis.checking.logged import Logged
-from lrplan.analysis.checking.mistakes import Fit, Mistakes, warmup_of
+from lrplan.analysis.checking.misuses import Explanation, Misuses, warmup_of
 from lrplan.analysis.checking.tracking import EARLY_SKIPS, OFFSETS, Rates, Track
 from lrplan.core.schedule import Schedule
 
@@ -18,9 +18,9 @@ _SKIPS_TRIED = (3, 6, 12, 24)
 class Cause(NamedTuple):
     name: str
     """One of too-fast, once-per-epoch, restarted, frozen, factor, total, warmup, end,
-    rises-after-end and unknown."""
+    late, rises-after-end and unknown."""
     text: str
-    mend: str
+    fix: str
     value: float | None = None
     """The speed, epoch length, step, factor, total, warmup or end rate that the run had."""
 
@@ -37,53 +37,64 @@ def diagnose(schedule: Schedule, plan: Rates, logged: Logged, track: Track) -> t
     bad = len(track.lags)
     if cause := _rises_after_end(schedule, logged, bad) or _frozen(schedule, logged, bad):
         return cause, 0.0
+    delay = _misuses(schedule, plan, logged, bad).delay(track.offset)
+    if delay.exact and _is_plain_delay(schedule, logged):
+        return _describe([delay], schedule, logged), 0.0
     lags = [*dict.fromkeys([track.offset + track.skipped, *OFFSETS])]
     ties = []
     if (again := _second_restart(logged, bad)) < len(logged):
-        ties = _best_fits(_mistakes(schedule, plan, logged[:again], bad), lags)
+        ties = _best_fits(_misuses(schedule, plan, logged[:again], bad), lags)
     if {fit.mistake for fit in ties} != {"restarted"}:
-        ties = _best_fits(_mistakes(schedule, plan, logged, bad), lags)
-    return (_describe(ties, schedule, logged), ties[0].misfit) if ties else (UNKNOWN, np.inf)
+        ties = _best_fits(_misuses(schedule, plan, logged, bad), lags)
+    if not ties:
+        return UNKNOWN, np.inf
+    return _describe(ties, schedule, logged), ties[0].misfit
 
 
-def _best_fits(mistakes: Mistakes, lags: list[int]) -> list[Fit]:
+def _is_plain_delay(schedule: Schedule, logged: Logged) -> bool:
+    """If a plan opens flat, a delay looks the same as a longer first phase."""
+    return schedule(0) != schedule(1) and len(np.unique(logged.rates)) > 2
+
+
+def _best_fits(misuses: Misuses, lags: list[int]) -> list[Explanation]:
     """Those that are equally good, if they explain nearly all that the plan does not."""
-    fits = [fit for lag in lags for fit in mistakes.fits(lag)]
-    unexplained = min(mistakes.none(lag).misfit for lag in lags)
+    fits = [fit for lag in lags for fit in misuses.fits(lag)]
+    unexplained = min(misuses.none(lag).misfit for lag in lags)
     if min(fit.misfit for fit in fits) > 1e-3 * unexplained:  # Skips on top of a mistake?
-        fits += [fit for lag in _SKIPS_TRIED for fit in mistakes.fits(lag)]
-        fits += [mistakes.factor(lag) for lag in range(2, EARLY_SKIPS)]
+        fits += [fit for lag in _SKIPS_TRIED for fit in misuses.fits(lag)]
+        fits += [misuses.factor(lag) for lag in range(2, EARLY_SKIPS)]
     least = min(fit.misfit for fit in fits)
     return [fit for fit in fits if fit.misfit <= min(1.2 * least + 1e-9, 0.15 * unexplained)]
 
 
 def better_than_skips(
-    schedule: Schedule, plan: Rates, logged: Logged, track: Track
+    schedule: Schedule, plan: Rates, logged: Logged, track: Track, least: float
 ) -> Cause | None:
-    """A plain mistake that explains every entry, where `track` needs many skipped updates."""
+    """A mistake of over the share `least` that explains every entry with no skipped update."""
     first, stalled = int(track.slips[0]), _stall(logged)
     if track.lags[-1] - track.lags[stalled] >= 3 and (cause := _frozen(schedule, logged, stalled)):
         return cause
-    mistakes = _mistakes(schedule, plan, logged, first)
+    misuses = _misuses(schedule, plan, logged, first)
     planned = {"factor": 1, "total": schedule.total or 0, "warmup": warmup_of(schedule)}
 
-    def is_plain(fit: Fit) -> bool:
+    def is_plain(fit: Explanation) -> bool:
         if fit.mistake in ("stairs", "end"):  # Skips look like these only by chance.
             return False
         if fit.mistake == "restarted":  # Until the rate has been seen to move, it is just a lag.
             return fit.value > 16 and len(np.unique(logged.rates[logged.steps < fit.value])) > 1
-        return abs(fit.value - planned.get(fit.mistake, 0)) > 0.03 * planned.get(fit.mistake, 0)
+        meant = planned.get(fit.mistake, 0)
+        return abs(fit.value - meant) > least * meant
 
-    fits = [fit for lag in OFFSETS for fit in mistakes.fits(lag) if fit.exact and is_plain(fit)]
+    fits = [fit for lag in OFFSETS for fit in misuses.fits(lag) if fit.exact and is_plain(fit)]
     return _describe(fits, schedule, logged) if fits else None
 
 
-def _mistakes(schedule: Schedule, plan: Rates, logged: Logged, bad: int) -> Mistakes:
+def _misuses(schedule: Schedule, plan: Rates, logged: Logged, bad: int) -> Misuses:
     # A restart stays hidden for as long as the plan is flat, so look back to where that began.
     # An entry or two after it may match the plan by chance.
     flat = _stall(logged[: bad - 2]) if bad > 2 else 0
     last_good = int(logged.steps[flat]) if flat else 0
-    return Mistakes(schedule, plan, logged.sample(_SAMPLE, bad), last_good, int(logged.steps[bad]))
+    return Misuses(schedule, plan, logged.sample(_SAMPLE, bad), last_good, int(logged.steps[bad]))
 
 
 def _stall(logged: Logged) -> int:
@@ -142,10 +153,18 @@ def _frozen(schedule: Schedule, logged: Logged, bad: int) -> Cause | None:
     )
 
 
-def _describe(ties: list[Fit], schedule: Schedule, logged: Logged) -> Cause:
+def _describe(ties: list[Explanation], schedule: Schedule, logged: Logged) -> Cause:
     """Put the likeliest of equally good fits into words."""
-    likelier = ("factor", "too-fast", "total", "warmup", "once-per-epoch", "stairs", "restarted")
-    ties = sorted(ties, key=lambda fit: ((*likelier, "end").index(fit.mistake), fit.misfit))
+    likelier: tuple[str, ...] = (
+        "factor",
+        "too-fast",
+        "total",
+        "warmup",
+        "once-per-epoch",
+        "stairs",
+    )
+    likelier += ("late", "restarted", "end")
+    ties = sorted(ties, key=lambda fit: (likelier.index(fit.mistake), fit.misfit))
     fit, also = ties[0], ""
     same = next((tie for tie in ties if tie.mistake == "total"), None)
     if fit.mistake == "too-fast" and same:
@@ -160,7 +179,7 @@ def _describe(ties: list[Fit], schedule: Schedule, logged: Logged) -> Cause:
         'Call scheduler.step() after every update, not every epoch. In Lightning, set "interval": '
         '"step".'
     )
-    text, mend = {
+    text, fix = {
         "factor": (
             f"The rate is off by a constant factor: {value:.7g} times the plan."
             if abs(value - 1) < 1e-3
@@ -188,15 +207,20 @@ def _describe(ties: list[Fit], schedule: Schedule, logged: Logged) -> Cause:
         ),
         "once-per-epoch": (
             f"The schedule advanced only once per epoch: one step in every {count}.",
-            per_epoch,
+            f"{per_epoch} If the plan counts epochs, write them as 30ep and add .stairs(1ep).",
         ),
         "stairs": (
             f"The rate changed only once per epoch: every {count} steps.",
             f"{per_epoch} If it was meant, add .stairs({value:.0f}) to the plan.",
+        ),
+        "late": (
+            f"The schedule runs {count} behind the log's counter.",
+            "See that the scheduler is stepped from the first update on, and with the number of "
+            f"the update or epoch to come. If it was meant, add .shift(-{value:.0f}) to the plan.",
         ),
         "restarted": (
             f"The schedule restarted from its beginning at step {count}, as at a resume.",
             "Save the scheduler's state_dict() with each checkpoint, and load it on resuming.",
         ),
     }[fit.mistake]
-    return Cause("once-per-epoch" if fit.mistake == "stairs" else fit.mistake, text, mend, value)
+    return Cause("once-per-epoch" if fit.mistake == "stairs" else fit.mistake, text, fix, value)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from decimal import Decimal
+from dataclasses import dataclass, replace
+from decimal import Decimal, DecimalTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from lrplan.core.errors import ScheduleError
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+
+FEWEST_DECIMALS = 2
+"""No logger keeps fewer, so a rate logged as 0 was below 0.005."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,28 +24,33 @@ class Logged:
     tolerance: Floats
 
     @classmethod
-    def of(cls, steps: ArrayLike, rates: ArrayLike, slack: float = 1e-6) -> Logged:
+    def of(cls, steps: Ints, values: Floats, slack: float = 1e-6) -> Logged:
         """`slack` is the share by which even a rate in full precision may be off."""
-        try:
-            at, values = np.asarray(steps, np.float64), np.asarray(rates, np.float64)
-        except (TypeError, ValueError, OverflowError):
-            raise ScheduleError("steps and rates must be sequences of numbers.") from None
-        if at.ndim != 1 or at.shape != values.shape or not len(at):
-            raise ScheduleError(
-                f"give one rate for each step, not {values.size:,} rates for {at.size:,} steps."
-            )
-        if not ((at == np.floor(at)) & (at >= 0) & (at <= 2**53)).all() or (np.diff(at) <= 0).any():
-            raise ScheduleError("steps must be whole numbers that rise, from 0 up to 2^53.")
         if not (np.abs(values) < 1e30).all():
             raise ScheduleError("rates must be finite and below 1e30. Is this the right column?")
         values = np.where(np.abs(values) < 1e-60, 0.0, values)  # So that ratios stay finite.
-        return cls(at.astype(np.int64), values, _tolerance(values, slack))
+        return cls(steps, values, _tolerance(values, slack))
 
     def __len__(self) -> int:
         return len(self.steps)
 
     def __getitem__(self, entries: slice | Ints) -> Logged:
         return Logged(self.steps[entries], self.rates[entries], self.tolerance[entries])
+
+    def with_step_error(self, error: float) -> Logged:
+        """Allow for steps that may each be off by `error`."""
+        if not error or len(self) < 2:
+            return self
+        slopes = np.abs(np.diff(self.rates)) / np.diff(self.steps)
+        steepest = np.maximum(np.append(slopes, 0), np.append(0, slopes))
+        return replace(self, tolerance=self.tolerance + steepest * error)
+
+    def as_if_rounded(self) -> Logged:
+        """Allow for rounding even where the rates look as if they were chosen round."""
+        levels = np.unique(np.abs(self.sample(5000).rates))
+        exponents = [_written(level).exponent for level in levels[levels > 0].tolist()]
+        unit = 10.0 ** int(min(exponents, default=-FEWEST_DECIMALS))
+        return replace(self, tolerance=np.maximum(self.tolerance, unit / 2))
 
     @property
     def peak(self) -> float:
@@ -59,6 +67,10 @@ class Logged:
         return self[np.unique(np.minimum(np.concatenate(picks).astype(np.int64), count - 1))]
 
 
+def _written(rate: float) -> DecimalTuple:
+    return Decimal(repr(rate)).normalize().as_tuple()
+
+
 def _tolerance(rates: Floats, slack: float) -> Floats:
     """Half a unit of the last digit that the logger kept, plus the noise of its arithmetic.
 
@@ -71,12 +83,13 @@ def _tolerance(rates: Floats, slack: float) -> Floats:
     levels, counts = np.unique(some[some > 0], return_counts=True)
     if not len(levels):
         return np.zeros(len(rates))
-    written = [Decimal(repr(level)).normalize().as_tuple() for level in levels.tolist()]
+    written = [_written(level) for level in levels.tolist()]
     digits = max(len(number.digits) for number in written)
     unit = 10.0 ** min(int(number.exponent) for number in written)
     # Rates of 0.1, 0.01 and 0.001 were chosen round; they are no sign of a logger that rounds.
     # A rounded curve instead has many levels, or creeps from each level to the next.
-    creeps = np.count_nonzero(np.diff(levels) < 1.5 * unit) >= 2 and np.median(counts) > 1
+    rises = np.diff(levels, prepend=0) if some.min() == 0 else np.diff(levels)
+    creeps = np.count_nonzero(rises < 1.5 * unit) >= 2 and np.median(counts) > 1
     kept, units = np.full(len(size), digits), np.full(len(size), unit)
     if not creeps and (digits == 1 or len(levels) < 8):
         # With so little to go on, take round rates at their word, and a peak that is held.

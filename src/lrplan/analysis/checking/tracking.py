@@ -18,17 +18,22 @@ Rates = Callable[[Ints], Floats]
 
 OFFSETS = (0, 1, -1)
 
-# A loss scaler starts too high and halves at each skip, some 16 to 32 times at worst. From then
-# on it tries doubling every 1,000 or 2,000 steps, and a rough patch costs it a few more.
+# A gradient scaler starts at 2^32 at most and halves at each skip, so it has about 32 to spend, and
+# spends most of them at once. It earns another by doubling, after 1,000 or 2,000 good steps;
+# DeepSpeed's hysteresis makes that two.
 SETTLES_BY = 100
-EARLY_SKIPS = 48
-LATE_SKIPS = 16
-STEPS_PER_SKIP = 200
+EARLY_SKIPS = 32
+LATE_SKIPS = 12
+BURST = 6
+"""The most skips in `SETTLES_BY` steps, once the scale has settled."""
+STEPS_PER_SKIP = 500
+MOST_LOST = 0.1
+"""A run that lost more than this share of its schedule did not follow it, whatever the cause."""
 _MOST_SKIPS = 20_000
 
 
 def most_skips(steps: int) -> int:
-    """How many of so many updates mixed precision may have skipped."""
+    """How many of so many updates a gradient scaler may have skipped."""
     return EARLY_SKIPS + steps // STEPS_PER_SKIP
 
 
@@ -55,15 +60,23 @@ class Track:
 
 
 def best_track(
-    rates: Rates, logged: Logged, offsets: tuple[int, ...] = OFFSETS, may_skip: bool = True
+    rates: Rates,
+    logged: Logged,
+    offsets: tuple[int, ...] = OFFSETS,
+    skips: int | None = None,
+    total: int | None = None,
 ) -> Track:
-    """The track that needs the fewest skips, or else the one that gets furthest."""
+    """The track that needs the fewest skips, or else the one that gets furthest.
+
+    `skips` is the most that may be skipped. By default it is what a scaler could do in a run of
+    `total` steps.
+    """
     tracks = []
-    attempts = [(offset, False) for offset in offsets]
-    attempts += [(offset, True) for offset in sorted(offsets, reverse=True) if may_skip]
-    for offset, skips in attempts:
-        track = _follow(rates, logged, offset, skips)
-        if track.complete and _skips_are_likely(track, rates, logged):
+    attempts: list[tuple[int, int | None]] = [(offset, 0) for offset in offsets]
+    attempts += [(offset, skips) for offset in sorted(offsets, reverse=True) if skips != 0]
+    for offset, allowed in attempts:
+        track = _follow(rates, logged, offset, allowed)
+        if track.complete and (allowed is not None or _scaler_could(track, rates, logged, total)):
             return track
         tracks.append(_without_last_slips(track, logged))
     return max(tracks, key=lambda track: len(track.lags) - 2 * len(track.slips))
@@ -89,21 +102,21 @@ def _without_last_slips(track: Track, logged: Logged) -> Track:
     return Track(track.offset, track.lags[:stop], complete=False)
 
 
-def _follow(rates: Rates, logged: Logged, offset: int, may_skip: bool) -> Track:
+def _follow(rates: Rates, logged: Logged, offset: int, skips: int | None) -> Track:
     steps, count = logged.steps, len(logged)
     # Under DeepSpeed, Trainer logs 0 until the first update that is not skipped.
     idle = int(np.argmax(logged.rates != 0))
 
     def match(entries: Ints, updates: Ints) -> NDArray[np.bool_]:
         error = np.abs(rates(np.maximum(updates, 0)) - logged.rates[entries])
-        fits: NDArray[np.bool_] = (error <= logged.tolerance[entries]) | (
-            (entries < idle) & (updates <= 0)
-        )
+        is_idle = (entries < idle) & (updates <= 0)
+        fits: NDArray[np.bool_] = (error <= logged.tolerance[entries]) | is_idle
         return fits
 
     def next_lag(entry: int, lag: int) -> int | None:
         step = int(steps[entry])
-        most = min(offset + most_skips(step), _MOST_SKIPS, max(step, lag + 1))
+        allowed = most_skips(step) if skips is None else skips
+        most = min(offset + allowed, _MOST_SKIPS, max(step, lag + 1))
         size = 8
         while lag < most:
             tried = np.arange(lag + 1, min(lag + size, most) + 1)
@@ -126,25 +139,31 @@ def _follow(rates: Rates, logged: Logged, offset: int, may_skip: bool) -> Track:
         lags[done : done + good] = lag
         done, size = done + good, min(size * 4, 2**16)
         if good < len(entries):
-            longer = next_lag(done, lag) if may_skip else None
+            longer = next_lag(done, lag)
             if longer is None:
                 break
             lag, size = longer, 256
     return Track(offset, lags[:done], complete=done == count)
 
 
-def _skips_are_likely(track: Track, rates: Rates, logged: Logged) -> bool:
+def _scaler_could(track: Track, rates: Rates, logged: Logged, total: int | None) -> bool:
     if not track.skipped:
         return True
     steps, lags, last_slip = logged.steps, track.lags, int(logged.steps[track.slips[-1]])
+    if track.skipped > MOST_LOST * max(total or 0, steps[-1]):
+        return False
     updates = np.maximum(steps - lags, 1)
     here = rates(updates)
-    if not ((rates(updates - 1) != here) & (rates(updates + 1) != here)).any():
+    slope = np.minimum(np.abs(rates(updates + 1) - here), np.abs(rates(updates - 1) - here))
+    if not slope.any():
         # With no slope to show them, skips look just like milestones that came late.
-        return track.skipped <= 1 + last_slip // 100
+        return track.skipped <= last_slip // 100
     # Rounding can hide a skip until the rate has moved on, and a flat stretch until its end.
-    clarity = np.abs(rates(updates + 1) - here) / (2 * logged.tolerance + 1e-300)
-    seen = int(np.minimum(clarity, 1).argmax())
-    settled = max(int(np.searchsorted(steps, SETTLES_BY, "right")) - 1, seen)
-    late = int(lags[-1] - lags[settled])
-    return late <= LATE_SKIPS + last_slip // STEPS_PER_SKIP and track.skipped <= 0.6 * steps[-1]
+    clarity = np.minimum(slope / (2 * logged.tolerance + 1e-300), 1)
+    settled = max(int(np.searchsorted(steps, SETTLES_BY, "right")) - 1, int(clarity.argmax()))
+    if lags[-1] - lags[settled] > LATE_SKIPS + last_slip // STEPS_PER_SKIP:
+        return False
+    clear = settled + np.flatnonzero(clarity[settled:] == 1)
+    before = clear[np.maximum(np.searchsorted(steps[clear], steps[clear] - SETTLES_BY) - 1, 0)]
+    allowed = BURST + (steps[clear] - steps[before]) // SETTLES_BY
+    return bool((lags[clear] - lags[before] <= allowed).all())

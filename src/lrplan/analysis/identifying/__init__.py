@@ -1,5 +1,6 @@
 """Which schedule did a run follow?"""
 
-from lrplan.analysis.identifying.search import Identified, identify
+from lrplan.analysis.identifying.identified import Identified
+from lrplan.analysis.identifying.identifier import identify
 
 __all__ = ["Identified", "identify"]

@@ -1,4 +1,4 @@
-"""Fit a form to a log, then round its parameters as far as the log allows."""
+"""FormFit a form to a log, then round its parameters as far as the log allows."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _BOUNDS = {
 }
 
 
-class Fit(NamedTuple):
+class FormFit(NamedTuple):
     form: Form
     values: Mapping[str, float]
     error: float
@@ -32,7 +32,7 @@ class Fit(NamedTuple):
     within_rounding: bool
 
 
-def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: Logged) -> Fit:
+def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: Logged) -> FormFit:
     """Levenberg-Marquardt, with all of a step's slopes and trial dampings in one call each.
 
     A search makes hundreds of these tiny fits, and SciPy's overhead on them would take seconds.
@@ -42,7 +42,8 @@ def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: L
     x = np.array([start[name] for name in names], np.float64)
     low, high = np.array([_BOUNDS.get(name, (0, np.inf)) for name in names]).reshape(-1, 2).T
     floors = {"end": peak, "warmup_from": peak, "rate": 1e-3 / (steps[-1] + 1)}
-    unit = np.abs(x) + np.array([floors.get(n, n == "lag" or n in LENGTHS) for n in names]) + 1e-300
+    floors |= dict.fromkeys(["lag", *LENGTHS], 1.0)
+    unit = np.abs(x) + np.array([floors.get(name, 1e-300) for name in names])
 
     def errors(points: Floats) -> Floats:
         rates = form.rates(steps, {**start, **dict(zip(names, points.T[..., None], strict=True))})
@@ -58,9 +59,8 @@ def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: L
         pull = slopes @ error
         slopes[((x <= low) & (pull > 0)) | ((x >= high) & (pull < 0))] = 0
         sizes, axes = np.linalg.eigh(slopes @ slopes.T)
-        moves = (
-            (axes.T @ (slopes @ error)) / (np.abs(sizes) + dampings * sizes[-1] + 1e-300) @ axes.T
-        )
+        damped = np.abs(sizes) + dampings * sizes[-1] + 1e-300
+        moves = (axes.T @ (slopes @ error)) / damped @ axes.T
         trials = np.clip(x - np.concatenate([moves, moves[1:2] / 4]) * unit, low, high)
         tried = errors(trials)
         squares, before = (tried**2).sum(axis=1), error @ error
@@ -71,23 +71,23 @@ def fit(form: Form, start: Mapping[str, float], free: Collection[str], logged: L
             break
     values = {**start, **dict(zip(names, x.tolist(), strict=True))}
     within = bool((np.abs(error) * allowed <= logged.tolerance).all())
-    return Fit(form, values, float(np.sqrt(np.mean(error**2))), within)
+    return FormFit(form, values, float(np.sqrt(np.mean(error**2))), within)
 
 
-def rounded(best: Fit, logged: Logged, loosely: bool) -> Fit:
+def rounded(best: FormFit, logged: Logged, loosely: bool, pinned: Collection[str] = ()) -> FormFit:
     """Give each parameter in turn the roundest value that the others can make up for.
 
     Skipped updates bend a whole log one way, which no test for noise allows: `loosely` does.
     """
-    names = sorted(best.values.keys() - {"lag"}, key=lambda name: (_place(name), name))
+    names = sorted(best.values.keys() - {"lag", *pinned}, key=lambda name: (_place(name), name))
     limit = best.error * np.sqrt(1 + 12 / max(len(logged) - len(names), 1))
     if loosely:
         limit = max(
             limit, 2 * best.error, best.error + 1e-3 * logged.peak / _allowed(logged).mean()
         )
-    endings: list[Fit] = []
+    endings: list[FormFit] = []
 
-    def descend(current: Fit, free: list[str]) -> Fit | None:
+    def descend(current: FormFit, free: list[str]) -> FormFit | None:
         """Depth first: a round `end` is no use if the total is then not a whole number."""
         if not free:
             return current
@@ -106,10 +106,11 @@ def rounded(best: Fit, logged: Logged, loosely: bool) -> Fit:
     return descend(best, names) or min(endings, key=lambda ending: ending.error)
 
 
-def _forced(current: Fit, free: list[str], logged: Logged) -> Fit:
+def _forced(current: FormFit, free: list[str], logged: Logged) -> FormFit:
     """Round what is left no further than it must be."""
     for index, name in enumerate(free):
-        value = _round_values(name, current.values)[-1 if name in LENGTHS else -2 :][0]
+        choices = _round_values(name, current.values)
+        value = choices[-1] if name in LENGTHS or len(choices) == 1 else choices[-2]
         current = fit(current.form, {**current.values, name: value}, free[index + 1 :], logged)
     return current
 

@@ -1,21 +1,25 @@
 """The families as smooth functions of real parameters, so that they can be fitted.
 
-A form is a rise and a body. Only the schedule built from a fit is judged against the log, so a
-form has to be near its family, not equal to it.
+A form is a rise and a body. The curves are the engine's own; only the places where they meet are
+worked out here, between whole steps. The log then judges the schedule built from a fit.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lrplan.analysis.checking.logged import Floats
+from lrplan.core.engine.backends.arrays import ArrayMaths
+from lrplan.core.engine.periods import Cycles
+from lrplan.core.engine.pieces import Exponential, PowerLaw, Triangles
+from lrplan.core.engine.shapes import PLAIN, Span
+from lrplan.core.engine.shapes import _power as power_ramp
 
 Parameters = Mapping[str, Any]
 """Numbers, or columns of numbers, named as the families name their arguments."""
-Shape = Callable[[Floats, Parameters], Floats]
 
 DEFAULTS = {
     "end": 0.0,
@@ -27,27 +31,26 @@ DEFAULTS = {
 }
 LENGTHS = ("warmup", "total", "decay", "period", "timescale")
 
-_RISES: dict[str, Shape] = {
-    "linear": lambda x, p: x,
-    "cosine": lambda x, p: np.sin(np.pi / 2 * x) ** 2,
-    "sqrt": lambda x, p: np.sqrt(x),
-    "log": lambda x, p: np.log1p(x * p["warmup"]) / np.log1p(p["warmup"]),
-    "power": lambda x, p: x ** p["warmup_shape"],
-    "geometric": lambda x, p: _geometric(x, p["warmup_from"] / p["peak"]),
-}
-_FALLS: dict[str, Shape] = {
-    "linear": lambda x, p: 1 - x,
-    "cosine": lambda x, p: np.cos(np.pi / 2 * x) ** 2,
-    "sqrt": lambda x, p: 1 - np.sqrt(x),
-    "power": lambda x, p: (1 - x) ** p["power"],
-    "geometric": lambda x, p: _geometric(1 - x, p["end"] / p["peak"]),
-}
+_NUMPY = ArrayMaths(np)
+_TRIANGLE = Triangles(0.0, 1.0, 1.0, Cycles(2)).formula(_NUMPY, 0)
+_GROWTH = Exponential(1.0, 1.0).formula(_NUMPY, 0)
 
 
-def _geometric(x: Floats, low: Any) -> Floats:
-    low = np.clip(low, 1e-30, 1 - 1e-9)
-    share: Floats = (low ** (1 - x) - low) / (1 - low)
-    return share
+def _ramp(
+    shape: str, t: Floats, length: Any, first: Any, last: Any, power: Any, rising: bool
+) -> Any:
+    """The engine's own ramp, over a length that need not be whole."""
+    length = np.maximum(length, 1e-9)
+    t = np.clip(t, 0, length)
+    if shape == "geometric":  # A straight line in the logarithms.
+        first, last = (np.log(np.maximum(rate, 1e-60)) for rate in (first, last))
+        return _GROWTH(_ramp("linear", t, length, first, last, 1, rising))
+    if rising:
+        span = Span(0, 0, length, first, first, last - first, True)
+    else:
+        span = Span(0, length, -length, first, last, first - last, False)
+    formula = power_ramp(_NUMPY, span, power) if shape == "power" else PLAIN[shape](_NUMPY, span)
+    return formula(t)
 
 
 class Rise(NamedTuple):
@@ -56,7 +59,7 @@ class Rise(NamedTuple):
     """Whether it is the default warmup, (t + 1) / W, which has no `warmup_from`."""
 
 
-RISES = [Rise(shape, ahead) for shape in _RISES for ahead in (True, False)]
+RISES = [Rise(shape, ahead) for shape in (*PLAIN, "power", "geometric") for ahead in (True, False)]
 RISES.remove(Rise("geometric", True))
 
 
@@ -72,20 +75,33 @@ class Body(NamedTuple):
 class Form(NamedTuple):
     body: Body
     rise: Rise
+    window: int = 1
+    """Each logged rate is the mean over so many steps."""
 
     def rates(self, steps: Floats, given: Parameters) -> Floats:
-        p = {**DEFAULTS, **given}
-        t = np.maximum(steps - p["lag"], -1 if self.rise.ahead else 0)
-        ahead = self.rise.ahead
+        n = self.window
+        if n == 1:
+            return self._rates(steps, given)
+        # Gauss's rule for a sum over whole steps: three points are exact up to the fifth power.
+        middle, reach = steps + (n - 1) / 2, np.sqrt((3 * n**2 - 7) / 20)
+        weight = (n**2 - 1) / (24 * reach**2)
+        before, centre, after = (self._rates(middle + x, given) for x in (-reach, 0, reach))
+        means: Floats = centre + weight * (before + after - 2 * centre)
+        return means
+
+    def _rates(self, steps: Floats, given: Parameters) -> Floats:
+        p, ahead = {"warmup_shape": 1.0, **DEFAULTS, **given}, self.rise.ahead
+        t = np.maximum(steps - p["lag"], -1 if ahead else 0)
         if ahead and "warmup" in given and self.body.family == "inverse_sqrt":
             t, ahead = t + 1, False  # Its decay is a step ahead too.
         body: Floats = self._body(steps, np.maximum(t - p["warmup"], 0), p)
         if "warmup" not in given:
             return body
-        done = np.clip((t + ahead) / np.maximum(p["warmup"], 1e-9), 0, 1)
-        rise = p["warmup_from"] + (p["peak"] - p["warmup_from"]) * _RISES[self.rise.shape](done, p)
+        levels = p["warmup_from"], p["peak"]
+        rise = _ramp(self.rise.shape, t + ahead, p["warmup"], *levels, p["warmup_shape"], True)
         # At a jump, half a step keeps the entry there on its side while the fit closes in.
-        return np.where(t + 0.5 * (self.body.family == "overlaid") < p["warmup"], rise, body)
+        margin = 0.5 if self.body.family == "overlaid" else 0
+        return np.where(t + margin < p["warmup"], rise, body)
 
     def _body(self, steps: Floats, t: Floats, p: Parameters) -> Any:
         """The rates `t` steps after the warmup."""
@@ -93,27 +109,32 @@ class Form(NamedTuple):
         if family == "overlaid":
             t, warmup = t + warmup, 0
         if "total" in p:
-            length = np.maximum(p.get("decay", p["total"] - warmup), 1e-9)
-            done = np.clip(1 - (p["total"] - warmup - t) / length, 0, 1)
-            return end + (peak - end) * _FALLS[self.body.shape](done, p)
+            rest = p["total"] - warmup
+            decay = p.get("decay", rest)
+            return _ramp(self.body.shape, t - (rest - decay), decay, peak, end, p["power"], False)
         if self.body.drops:
             _, at, gammas = self.body.drops
             count = np.append(0, np.cumsum(gammas))[np.searchsorted(at, steps, "right")]
             return peak * p["gamma"] ** count
         if family == "exponential":
-            return peak * np.exp(np.minimum(-p["rate"] * t, 70))
+            return peak * _GROWTH(np.minimum(-p["rate"] * t, 70))
         if family == "inverse_time":
-            return peak / (1 + t / p["timescale"]) ** p["power"]
+            return peak * PowerLaw(1.0, 1, p["power"]).formula(_NUMPY, 0)(t / p["timescale"])
         if family == "inverse_sqrt":
-            return peak / np.sqrt(1 + t / np.maximum(warmup, 1))
+            return peak * PowerLaw(1.0, 1, 0.5).formula(_NUMPY, 0)(t / np.maximum(warmup, 1))
         if family == "restarts":
-            # The half step puts an entry on a boundary into the new cycle, even if the fit is off.
-            more = np.maximum(p["growth"] - 1, 1e-12)
-            cycle = np.floor(np.log1p((t + 0.5) / p["period"] * more) / np.log1p(more))
-            grown = np.expm1(cycle * np.log1p(more))
-            done = (t / p["period"] - grown / more) / (1 + grown)
-            return end + (peak * p["shrink"] ** cycle - end) * _FALLS["cosine"](done, p)
+            cycle, done = _place_in_cycles(t, p["period"], p["growth"])
+            return _ramp("cosine", done, 1, peak * p["shrink"] ** cycle, end, 1, False)
         if family == "cyclic":
-            cycle, done = np.divmod(t / p["period"], 1)
-            return end + (peak - end) * p["shrink"] ** cycle * (1 - np.abs(2 * done - 1))
+            height = p["shrink"] ** (t // p["period"]) * _TRIANGLE(2 * t / p["period"])
+            return end + (peak - end) * height
         return peak + 0 * t
+
+
+def _place_in_cycles(t: Floats, period: Any, growth: Any) -> tuple[Floats, Floats]:
+    """The number of the cycle, and the share of it that is done."""
+    more = np.maximum(growth - 1, 1e-12)
+    # The half step puts an entry on a boundary into the new cycle, even if the fit is off.
+    cycle = np.floor(np.log1p((t + 0.5) / period * more) / np.log1p(more))
+    grown = np.expm1(cycle * np.log1p(more))
+    return cycle, (t / period - grown / more) / (1 + grown)

@@ -10,14 +10,14 @@ import numpy as np
 
 from lrplan.analysis.checking.logged import Logged
 from lrplan.analysis.checking.tracking import EARLY_SKIPS, OFFSETS, STEPS_PER_SKIP
-from lrplan.analysis.identifying.fitting import Fit, fit, rounded
+from lrplan.analysis.identifying.fitting import FormFit, fit, rounded
 from lrplan.analysis.identifying.forms import RISES, Body, Form, Rise
 from lrplan.analysis.identifying.guesses import bodies
 from lrplan.analysis.identifying.spelling import roundest
 from lrplan.analysis.identifying.views import View
 
 
-def likely_fits(view: View, sample: Logged) -> list[Fit]:
+def likely_fits(view: View, sample: Logged) -> list[FormFit]:
     """Pick bodies by the entries after the top, then warmups by all, then fit each at each lag."""
     # The default warmup, (t + 1) / W, has no spelling in stairs.
     rises = [rise for rise in RISES if view.stretch == 1 or not rise.ahead]
@@ -42,16 +42,33 @@ def likely_fits(view: View, sample: Logged) -> list[Fit]:
     return _best_of(at_each_lag, 18)
 
 
-def neighbours(fits: list[Fit], sample: Logged) -> Iterator[Fit]:
+def with_total(fits: list[FormFit], total: int, sample: Logged) -> Iterator[FormFit]:
+    """Given the total, a lag shows even where the rate only falls."""
+    for near in _leaders([each for each in fits if "total" in each.values], 6):
+        free = near.values.keys() - {"total"}
+        pinned = fit(near.form, {**near.values, "total": float(total)}, sorted(free), sample)
+        for lag in {max(round(pinned.values["lag"]), -1), 0, 1}:
+            at_lag = fit(near.form, {**pinned.values, "lag": lag}, sorted(free - {"lag"}), sample)
+            if at_lag.error < 100:
+                yield rounded(at_lag, sample, loosely=not at_lag.within_rounding, pinned=["total"])
+
+
+def _leaders(fits: list[FormFit], count: int) -> list[FormFit]:
+    """The first fit of each form."""
+    firsts: dict[object, FormFit] = {}
+    for each in fits:
+        firsts.setdefault((each.form.body.family, each.form.rise, len(each.values)), each)
+    return [*firsts.values()][:count]
+
+
+def neighbours(fits: list[FormFit], sample: Logged) -> Iterator[FormFit]:
     """Skipped updates make the lengths look longer, so try shorter and rounder ones too."""
     last = int(sample.steps[-1])
-    firsts = {(f.form.body.family, f.form.rise, len(f.values)): f for f in reversed(fits)}
-    leaders = [f for f in fits if any(f is first for first in firsts.values())][:4]
-    for near in (rounded(leader, sample, loosely=True) for leader in leaders):
+    for near in (rounded(leader, sample, loosely=True) for leader in _leaders(fits, 4)):
         choices = []
         for name in near.values.keys() & {"warmup", "total", "period"}:
             length = round(near.values[name])
-            slack = min(EARLY_SKIPS, length // 10) + length // STEPS_PER_SKIP
+            slack = min(EARLY_SKIPS, length // 10) + 2 * length // STEPS_PER_SKIP
             lengths = {*range(length - 2, length + 2), roundest(length - slack - 1, length + 1)}
             lengths |= {last, last + 1} if abs(length - last) <= slack else set()
             choices.append([(name, float(n)) for n in sorted(lengths) if n > 0])
@@ -59,7 +76,7 @@ def neighbours(fits: list[Fit], sample: Logged) -> Iterator[Fit]:
             yield near._replace(values={**near.values, **dict(changes)})
 
 
-def _refined(first: Fit) -> Body:
+def _refined(first: FormFit) -> Body:
     """The body with what the entries after the top have shown, which is all but its peak."""
     body = first.form.body
     shown = {name: first.values[name] for name in body.guess if name != "peak"}
@@ -70,26 +87,27 @@ def _starts(body: Body, view: View, rises: list[Rise]) -> Iterator[tuple[Form, d
     logged, top = view.logged, view.top
     start, first = {**body.guess, "lag": 0.0}, float(logged.steps[0])
     if not top or body.family == "cyclic" or body.guess.get("rate", 0) < 0:
-        yield Form(body, Rise()), start
+        yield Form(body, Rise(), view.window), start
         # A warmup that ended before the first entry still moves what follows it.
         if not top and first > 1 and body.family not in ("constant", "staircase", "wsd"):
-            for rise in (rises[0], Rise(ahead=False))[: 1 + (body.family == "inverse_sqrt")]:
-                yield Form(body, rise), {**start, "warmup": first / 2}
+            others = [Rise(ahead=False)] if body.family == "inverse_sqrt" else []
+            for rise in (rises[0], *others):
+                yield Form(body, rise, view.window), {**start, "warmup": first / 2}
         return
     start["warmup"] = (logged.steps[top - 1] + 3 * logged.steps[top]) / 4 + 0.5
     if body.family == "overlaid":
-        yield Form(body, Rise(ahead=False)), {**start, "warmup_from": logged.rates[0]}
+        yield Form(body, Rise(ahead=False), view.window), {**start, "warmup_from": logged.rates[0]}
         return
     for rise in rises:
         shaped = {**start, "warmup_shape": 1.5} if rise.shape == "power" else start
         if rise.shape != "geometric":
-            yield Form(body, rise), shaped
+            yield Form(body, rise, view.window), shaped
         if not rise.ahead and len(rises) > 1:
             low = max(logged.rates[0] / 2, 1e-6 * logged.peak)
-            yield Form(body, rise), {**shaped, "warmup_from": low}
+            yield Form(body, rise, view.window), {**shaped, "warmup_from": low}
 
 
-def _fit_all(form: Form, start: dict[str, float], logged: Logged) -> Fit:
+def _fit_all(form: Form, start: dict[str, float], logged: Logged) -> FormFit:
     # Only a rise shows the lag. Anywhere else the other parameters make up for it.
     rising = "warmup" in start and logged.steps[0] < start["warmup"]
     straight = "warmup_from" in start and form.rise.shape in ("linear", "geometric")
@@ -102,10 +120,10 @@ def _fit_all(form: Form, start: dict[str, float], logged: Logged) -> Fit:
     return fit(form, start, [name for name in start if seen or name != "lag"], logged)
 
 
-def _best_of(fits: list[Fit], count: int) -> list[Fit]:
+def _best_of(fits: list[FormFit], count: int) -> list[FormFit]:
     """Of those nearly as good as the best, the simplest few and the very best."""
 
-    def demerit(fit: Fit) -> float:
+    def demerit(fit: FormFit) -> float:
         unusual = (fit.form.rise.shape != "linear") + min(abs(fit.values["lag"] - 0.5) / 4, 2)
         return log2(fit.error + 0.01) + 2 * len(fit.values) + unusual
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lrplan.analysis.checking.logged import Floats, Logged
-from lrplan.analysis.identifying.fitting import Fit
+from lrplan.analysis.identifying.fitting import FormFit
 from lrplan.analysis.identifying.forms import DEFAULTS, LENGTHS
 from lrplan.core.arguments import Level
 from lrplan.core.calls import BUILDERS
@@ -41,7 +41,7 @@ def cost(data: Any) -> float:
     return 1
 
 
-def schedules(fit: Fit, stretch: int) -> Iterator[Schedule]:
+def schedules(fit: FormFit, stretch: int) -> Iterator[Schedule]:
     """Each way to write `fit`. A `stretch` above 1 is the number of steps in one of the fit's."""
     builders = {**BUILDERS, "overlaid": _overlaid}
     for family, arguments in _calls(fit):
@@ -61,8 +61,8 @@ def _overlaid(
     )
 
 
-def _calls(fit: Fit) -> Iterator[Call]:
-    (body, rise), lag = fit.form, round(fit.values["lag"])
+def _calls(fit: FormFit) -> Iterator[Call]:
+    body, rise, lag = fit.form.body, fit.form.rise, round(fit.values["lag"])
     named: dict[str, Any] = {
         name: round(value) if name in LENGTHS else value
         for name, value in fit.values.items()

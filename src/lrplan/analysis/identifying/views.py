@@ -20,6 +20,8 @@ class View(NamedTuple):
     """The number of the run's steps in each of this view's."""
     skips: bool = False
     """Whether skipped updates were taken out."""
+    window: int = 1
+    """Each rate is the mean over so many steps."""
 
 
 def views(logged: Logged) -> Iterator[View]:
@@ -30,19 +32,17 @@ def views(logged: Logged) -> Iterator[View]:
     if epochs := _epochs(logged):
         yield epochs
     # In a sparse log, the highest entry may be the last one of the warmup.
-    if (
-        top + 3 < len(logged)
-        and logged.steps[top + 1] - logged.steps[top] > 1
-        and logged.steps[top]
-    ):
+    is_sparse = top + 3 < len(logged) and logged.steps[top + 1] - logged.steps[top] > 1
+    if is_sparse and logged.steps[top]:
         yield View(logged, top + 1)
 
 
 def top_of(logged: Logged) -> int:
     """The entry at which the opening rise ends."""
-    falls = np.diff(logged.rates) < -1e-6 * logged.peak
-    last = int(falls.argmax()) if falls.any() else len(logged) - 1
-    return int(np.argmax(logged.rates >= logged.rates[last] * (1 - 1e-6)))
+    highest = np.maximum.accumulate(logged.rates)
+    fallen = logged.rates < highest - 1e-6 * logged.peak
+    top = highest[fallen.argmax() if fallen.any() else -1]
+    return int(np.argmax(logged.rates >= top * (1 - 1e-6)))
 
 
 def _without_stalls(logged: Logged, top: int) -> Logged | None:

@@ -16,7 +16,7 @@ Model = Callable[[Floats, Floats], Floats]
 """The rates, given the logged steps less their lag (a row) and values of the unknown (a column)."""
 
 
-class Fit(NamedTuple):
+class Explanation(NamedTuple):
     mistake: str
     value: float
     misfit: float
@@ -31,7 +31,7 @@ def warmup_of(schedule: Schedule) -> int:
     return phase.stop or 0 if phase else 0
 
 
-class Mistakes:
+class Misuses:
     """Fits mistakes to `logged`, which leaves the schedule between `last_good` and `first_bad`."""
 
     def __init__(
@@ -45,13 +45,13 @@ class Mistakes:
         falls = np.diff(self._rates((self.total or 0) - np.arange(3.0)))
         self.rebounds = bool(falls[1] > 2 * falls[0])
 
-    def none(self, lag: int) -> Fit:
+    def none(self, lag: int) -> Explanation:
         return self._best("none", lambda t, _: self._rates(t), lag, 0, 0)
 
-    def factor(self, lag: int) -> Fit:
+    def factor(self, lag: int) -> Explanation:
         return self._stretched("factor", lag, lambda t: 0 * t)
 
-    def fits(self, lag: int) -> Iterator[Fit]:
+    def fits(self, lag: int) -> Iterator[Explanation]:
         """The best fit of each mistake."""
         best, span = partial(self._best, lag=lag), int(self.logged.steps[-1]) + 2
         yield self.factor(lag)
@@ -62,9 +62,7 @@ class Mistakes:
             yield best("too-fast", partial(self._too_fast, early), low=2, high=fastest)
         if self.total and self.schedule(self.total) != self.schedule(self.warmup):
             low, high = self.warmup + min(gap, self.total // 2 + 1), 1000 * max(self.total, span)
-            has_middle = self.schedule.phases[-1].start > self.warmup
-            for keeps in ["warmup", *["nothing"] * (self.warmup > 0), *["last phase"] * has_middle]:
-                yield best("total", partial(self._other_total, keeps), low=low, high=high)
+            yield from self.other_totals(lag, low, high)
             yield from self._other_end(lag, self.schedule(self.warmup), self.schedule(self.total))
         yield best("warmup", self._other_warmup, low=0, high=(self.total or 1000 * span) - 1)
         if not self.warmup:
@@ -75,6 +73,20 @@ class Mistakes:
         yield best("once-per-epoch", lambda t, n: self._rates(t // n), **widths)
         yield best("stairs", lambda t, n: self._rates(t // n * n), **widths)
         yield best("restarted", self._restarted, low=self.last_good - 2, high=self.first_bad + 2)
+
+    def other_totals(self, lag: int, low: int, high: int) -> Iterator[Explanation]:
+        """The best total from `low` to `high`, for each thing that may have kept its length."""
+        kept = ["warmup"]
+        if self.warmup:
+            kept.append("nothing")
+        if self.schedule.phases[-1].start > self.warmup:
+            kept.append("last phase")
+        for keeps in kept:
+            yield self._best("total", partial(self._other_total, keeps), lag, low, high)
+
+    def delay(self, lag: int) -> Explanation:
+        longest = int(self.logged.steps[-1])
+        return self._best("late", lambda t, n: self._rates(t - n), lag, 1, longest)
 
     def _rates(self, updates: Floats) -> Floats:
         """The plan between its steps too."""
@@ -113,7 +125,7 @@ class Mistakes:
         middle = warmup + (t - warmup) * (last - warmup) / np.maximum(moved - warmup, 1)
         return self._rates_or_rebound(np.where(t < warmup, t, np.where(t < moved, middle, later)))
 
-    def _other_end(self, lag: int, top: float, end: float) -> Iterator[Fit]:
+    def _other_end(self, lag: int, top: float, end: float) -> Iterator[Explanation]:
         fit = self._stretched("end", lag, lambda t: np.where(t < self.warmup, self._rates(t), top))
         other = top + fit.value * (end - top)
         if other > -1e-3 * top:
@@ -146,7 +158,7 @@ class Mistakes:
         fresh, carried = (np.where(old, before, after) for after in (again, shrunk))
         return np.where((self._misfit(carried) < self._misfit(fresh))[:, None], carried, fresh)
 
-    def _stretched(self, mistake: str, lag: int, pivot: Callable[[Floats], Floats]) -> Fit:
+    def _stretched(self, mistake: str, lag: int, pivot: Callable[[Floats], Floats]) -> Explanation:
         """The plan's distance from `pivot` times an unknown factor."""
         t = (self.logged.steps - lag).astype(np.float64)
         base = pivot(t)
@@ -161,13 +173,13 @@ class Mistakes:
         misfit: Floats = self._excess(rates).mean(axis=-1)
         return misfit
 
-    def _fit(self, mistake: str, value: float, rates: Floats) -> Fit:
+    def _fit(self, mistake: str, value: float, rates: Floats) -> Explanation:
         excess = self._excess(rates)
-        return Fit(mistake, value, float(excess.mean()), not excess.any())
+        return Explanation(mistake, value, float(excess.mean()), not excess.any())
 
     def _best(
         self, mistake: str, model: Model, lag: int, low: int, high: int, hints: Sequence[int] = ()
-    ) -> Fit:
+    ) -> Explanation:
         """Search the whole numbers from `low` to `high`, zooming in on the best few dips."""
         t = (self.logged.steps - lag).astype(np.float64)
         low = max(low, 0)

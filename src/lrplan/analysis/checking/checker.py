@@ -1,0 +1,149 @@
+"""`check`: from a schedule and a log to a verdict on each run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from lrplan.analysis.checking.evidence import CannotTell, require_evidence
+from lrplan.analysis.checking.groups import Outcome, judge_run
+from lrplan.analysis.checking.intent import Intended, intended, is_path
+from lrplan.analysis.checking.judging import is_finished, notes_on
+from lrplan.analysis.checking.verdict import Verdict
+from lrplan.analysis.losses import loss_events
+from lrplan.analysis.sources import LogSource, runs_of
+from lrplan.core.durations import RunFacts
+from lrplan.core.errors import ScheduleError, quoted
+from lrplan.core.schedule import Schedule, as_schedule
+from lrplan.logs.reading import which_run
+from lrplan.logs.record import Log
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from lrplan.logs.reading import ReadOptions
+
+
+class CheckedRun(NamedTuple):
+    log: Log
+    plan: Intended
+    outcome: Outcome
+    doubt: CannotTell | None
+
+
+def check(
+    schedule: Schedule | str | os.PathLike[str] | None = None,
+    log: LogSource | ArrayLike | None = None,
+    rates: ArrayLike | None = None,
+    *,
+    by_epoch: bool = False,
+    tool: str | None = None,
+    steps: Any = None,
+    steps_per_epoch: float | None = None,
+    tokens_per_step: int | None = None,
+    samples_per_step: int | None = None,
+    skips: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> Verdict:
+    """Tell whether a run followed `schedule`: a schedule, its text form or a config file.
+
+    `log` is a file, a run's folder or a `Log`; or it is an array of steps (of epochs, with
+    `by_epoch`) at which the `rates` were logged. Given a folder alone, `check` finds the config
+    and the log in it. `skips` is the most updates that a gradient scaler skipped, if you know.
+    A log that cannot settle the question raises `CannotTell`.
+
+    >>> plan = lp.linear(1.0, total=100)
+    >>> check(plan, [0, 10, 20, 30], [1.0, 0.9, 0.8, 0.7]).passed
+    True
+    >>> check(plan, [0, 10, 20, 30], [0.5, 0.45, 0.4, 0.35]).cause.name
+    'factor'
+    """
+    if log is None and rates is not None:  # check(s, steps=steps, rates=rates)
+        log, steps = steps, None
+    if log is None:
+        schedule, log = None, schedule  # type: ignore[assignment]
+    if skips is not None and (not isinstance(skips, int) or skips < 0):
+        raise ScheduleError(f"`skips=` must be a whole number, 0 or more, not {quoted(skips)}.")
+    source = _folder_of(log) if schedule is None else schedule
+    facts = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
+    if not is_path(source):
+        source = as_schedule(source)  # type: ignore[arg-type]
+        steps_per_epoch = steps_per_epoch or source.run.steps_per_epoch
+    logs = runs_of(log, rates, by_epoch, steps_per_epoch, options)
+    if options.get("step_column"):  # Then there is no doubt of what it counts.
+        logs = [replace(each, counter="") for each in logs]
+    plans = [intended(source, tool, facts, each) for each in logs]
+    return conclude([check_run(plan, each, skips) for plan, each in zip(plans, logs, strict=True)])
+
+
+def check_run(plan: Intended, log: Log, skips: int | None = None) -> CheckedRun:
+    outcome = judge_run(plan.schedule, log, skips)
+    try:
+        require_evidence(plan.schedule, outcome.judgement, log, skips)
+    except CannotTell as doubt:
+        return CheckedRun(log, plan, outcome, doubt)
+    return CheckedRun(log, plan, outcome, None)
+
+
+def conclude(runs: Sequence[CheckedRun]) -> Verdict:
+    """One run that failed fails them all, and one that is in doubt keeps them from passing."""
+    verdicts = [_verdict(run) for run in runs if not run.doubt]
+    failed = [verdict for verdict in verdicts if not verdict]
+    if len(runs) == 1:
+        if runs[0].doubt:
+            raise runs[0].doubt
+        return verdicts[0]
+    if unnamed := _unexplained(runs, has_failed=bool(failed)):
+        raise CannotTell(f"the log {which_run(unnamed)}")
+    doubts = [f"Run {run.log.name!r}: {run.doubt}" for run in runs if run.doubt]
+    if doubts and not failed:
+        raise CannotTell(f"{doubts[0]} Besides, the log {which_run([run.log for run in runs])}")
+    deciding = (failed or verdicts)[0]
+    return replace(deciding, runs=tuple(verdicts), notes=(*deciding.notes, *doubts))
+
+
+def _unexplained(runs: Sequence[CheckedRun], has_failed: bool) -> list[Log]:
+    """Runs that the file does not name, where the verdict turns on whether they are one run."""
+    in_order = [run for run in runs if run.log.told_apart_by == "order"]
+    if len({run.outcome.judgement.cause is None for run in in_order}) == 2:
+        return [run.log for run in in_order]
+    restarts = [run for run in runs if run.log.told_apart_by == "restart"]
+    finished = (is_finished(run.plan.schedule, run.outcome.judgement) for run in restarts[:-1])
+    return [] if has_failed or all(finished) else [run.log for run in restarts]
+
+
+def _folder_of(log: Any) -> Any:
+    if not (isinstance(log, str | os.PathLike) and os.path.isdir(log)):
+        if isinstance(log, str | os.PathLike):
+            os.stat(log)
+        raise ScheduleError(
+            "give the plan with `schedule=`, or give a run's folder with its config."
+        )
+    return log
+
+
+def _verdict(run: CheckedRun) -> Verdict:
+    log, plan, (column, judgement, group_notes, _), _ = run
+    logged, track, cause = judgement.logged, judgement.track, judgement.cause
+    allowances = () if cause else notes_on(plan.schedule, judgement, log)
+    loss = log.loss or log.val_loss
+    events = loss_events(loss.steps, loss.values, logged.steps, logged.rates, unit=log.unit)
+    return Verdict(
+        schedule=plan.schedule,
+        log=log,
+        column=column,
+        steps=logged.steps,
+        logged=logged.rates,
+        planned=judgement.planned,
+        offset=track.offset,
+        skipped=track.skipped,
+        first_bad_step=int(logged.steps[len(track.lags)]) if cause else None,
+        cause=cause,
+        notes=(*log.notes, *plan.notes, *group_notes, *allowances),
+        loss_events=tuple(events),
+        config=plan.config,
+    )

@@ -1,0 +1,60 @@
+"""The schedule to check a log against: typed or from a config, completed by what the log states."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, NamedTuple
+
+from lrplan.core.durations import RunFacts
+from lrplan.core.errors import MissingFact, ScheduleError
+from lrplan.core.schedule import Schedule, as_schedule
+from lrplan.logs.record import Log
+
+
+class Intended(NamedTuple):
+    schedule: Schedule
+    config: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def is_path(source: Any) -> bool:
+    if isinstance(source, str) and not os.path.exists(source):
+        if "(" not in source and any(mark in source for mark in "./\\"):
+            raise ScheduleError(
+                f"there is no file {source!r}, and it is not a schedule's text form."
+            )
+        return False
+    return isinstance(source, str | os.PathLike)
+
+
+def intended(source: Any, tool: str | None, facts: RunFacts, log: Log) -> Intended:
+    """A fact is taken from the log only if the schedule needs it, and it was not given."""
+    try:
+        found = _load(source, tool, facts)
+        _ = found.schedule.curve
+    except MissingFact as missing:
+        needs_epoch = missing.fact == "steps_per_epoch" and not facts.steps_per_epoch
+        if needs_epoch and log.steps_per_epoch:
+            facts = facts._replace(steps_per_epoch=log.steps_per_epoch)
+            note = f"An epoch's length is the log's own: {log.steps_per_epoch:,g} steps."
+        # A config that gives its length in epochs can do with the whole run's steps instead.
+        elif (needs_epoch or missing.fact == "steps") and log.total and not facts.steps:
+            facts = facts._replace(steps=log.total)
+            note = f"The run's length is the log's own: {log.total:,} steps."
+        elif needs_epoch and log.unit == "epoch":
+            return intended(source, tool, facts._replace(steps_per_epoch=1), log)
+        else:
+            raise
+        found = intended(source, tool, facts, log)
+        return found._replace(notes=(note, *found.notes))
+    return found
+
+
+def _load(source: Any, tool: str | None, facts: RunFacts) -> Intended:
+    if not is_path(source):
+        schedule = as_schedule(source)
+        return Intended(schedule.bind(**facts.known()) if facts.known() else schedule)
+    from lrplan import importers
+
+    schedule, notes = importers.read(source, **facts.known())
+    return Intended(schedule, os.fspath(source), tuple(notes))

@@ -1,0 +1,151 @@
+"""Search the families for schedules that give a log's rates, and rank them."""
+
+from __future__ import annotations
+
+from itertools import product
+from math import log2
+from typing import NamedTuple
+
+import numpy as np
+
+from lrplan.analysis.checking.logged import Floats, Logged
+from lrplan.analysis.checking.readings import epoch_means
+from lrplan.analysis.checking.tracking import OFFSETS, Rates, best_track
+from lrplan.analysis.identifying import spelling
+from lrplan.analysis.identifying.fitting import FormFit, rounded
+from lrplan.analysis.identifying.shortlist import likely_fits, neighbours, with_total
+from lrplan.analysis.identifying.views import View, top_of, views
+from lrplan.core.schedule import Schedule
+
+NEAR_ENOUGH = 0.01
+"""A schedule fits if it is within this share of the peak at every entry."""
+
+_SAMPLE = 300
+_MOST_VIEWED = 100_000
+
+
+class Target(NamedTuple):
+    """The entries to explain, at the steps of the schedule that is sought."""
+
+    logged: Logged
+    unit: str = "step"
+    total: int | None = None
+    """The total that the log states."""
+    offsets: tuple[int, ...] = OFFSETS
+    may_skip: bool = True
+    window: int = 1
+    """Each rate is the mean over so many steps."""
+    note: str = ""
+    steps_per_epoch: float | None = None
+    """The length of an epoch that the steps were worked out with."""
+
+
+class Candidate(NamedTuple):
+    schedule: Schedule
+    target: Target
+    offset: int
+    skipped: int
+    exact: bool
+    error: float
+    cost: float
+    unknowns: int
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Any curve goes through as many points as it has unknowns. Only more can confirm it."""
+        return len(self.target.logged) >= self.unknowns + (1 if self.exact else 3)
+
+
+def search(target: Target) -> list[Candidate]:
+    """The best first."""
+    logged = target.logged
+    found: list[Candidate] = []
+    with np.errstate(all="ignore"):
+        for view in views(logged.sample(_MOST_VIEWED)):
+            if target.may_skip or not view.skips:
+                found += _candidates(target, view._replace(window=target.window))
+            if any(c.exact and len(logged) > c.unknowns + 2 for c in found):
+                break
+    for lag in target.offsets:
+        levels = spelling.levels(logged, top_of(logged), lag)
+        found += [assess(schedule, lag, 1, target, may_skip=False) for schedule in levels]
+    return sorted(found, key=rank)
+
+
+def rank(candidate: Candidate) -> tuple[int, float, str]:
+    text = str(candidate.schedule)
+    if candidate.exact:
+        return 0, candidate.cost, text
+    tier = 1 if candidate.error <= NEAR_ENOUGH else 2
+    return tier, candidate.cost + 5 * log2(candidate.error + 2e-4), text
+
+
+def assess(
+    schedule: Schedule, lag: int, unknowns: int, target: Target, may_skip: bool
+) -> Candidate:
+    """Judge a schedule as `check` would, with the log `lag` steps behind it."""
+    logged, offset = target.logged, min(lag, max(target.offsets))
+    rates: Rates = schedule
+    if target.window > 1:
+        rates = epoch_means(schedule, target.window, int(logged.steps[-1]))
+    skips = None if target.may_skip and (may_skip or lag > offset) else 0
+    track = best_track(rates, logged, (offset,), skips, schedule.total)
+    lags = track.lags if track.complete else lag
+    differences: Floats = np.abs(rates(np.maximum(logged.steps - lags, 0)) - logged.rates)
+    if track.complete:  # Zeros before the first update say nothing of the schedule.
+        differences = differences[np.argmax(logged.rates != 0) :]
+    skipped = track.skipped if track.complete else lag - offset
+    cost = spelling.cost(schedule.to_dict()) + min(skipped, 6)
+    if offset:  # Counting from 1 is common.
+        cost += 1 if offset == 1 and logged.steps[0] else 6
+    # A run is likely to stop where its schedule does.
+    if schedule.total and schedule.total == target.total:
+        cost -= 6 + spelling.cost(target.total)
+    elif schedule.total in (logged.steps[-1] + target.window - offset, logged.steps[-1]):
+        cost -= 2
+    error = float(differences.max()) / logged.peak
+    return Candidate(schedule, target, offset, skipped, track.complete, error, cost, unknowns)
+
+
+def _candidates(target: Target, view: View) -> list[Candidate]:
+    """Schedules fitted to one view of the log, and judged on the log itself."""
+    sample = view.logged.sample(_SAMPLE)
+    judged = target._replace(logged=target.logged.sample(4 * _SAMPLE))
+    found: dict[tuple[Schedule, int], Candidate] = {}
+
+    def add(fit: FormFit, may_skip: bool, known: int = 0) -> None:
+        lags = target.offsets if view.stretch > 1 else [round(fit.values["lag"])]
+        unknowns = len(fit.values) - 1 - known
+        for fitted, fitted_lag in product(spelling.schedules(fit, view.stretch), lags):
+            for schedule, lag in _at_allowed_lags(fitted, fitted_lag, target):
+                if may_skip or (schedule, lag) not in found:
+                    found[schedule, lag] = assess(schedule, lag, unknowns, judged, may_skip)
+
+    fits = likely_fits(view, sample)
+    for fit in fits:
+        add(rounded(fit, sample, loosely=False), may_skip=view.skips)
+    if target.total and view.stretch == 1:
+        for fit in with_total(fits, target.total, sample):
+            add(fit, may_skip=True, known=1)
+    if target.may_skip and not any(c.exact for c in found.values()):
+        for fit in neighbours(fits, sample):
+            add(fit, may_skip=True)
+    ranked = sorted(found.values(), key=rank)
+    if len(judged.logged) == len(target.logged):
+        return ranked
+    # A sample can miss a slip, so the leaders face the whole log.
+    leaders = []
+    for leader in ranked[:4]:
+        leaders.append(assess(leader.schedule, leader.offset, leader.unknowns, target, True))
+        if leaders[-1].exact and not leaders[-1].skipped and len(target.logged) > _MOST_VIEWED:
+            break
+    return leaders
+
+
+def _at_allowed_lags(schedule: Schedule, lag: int, target: Target) -> list[tuple[Schedule, int]]:
+    """A lag that neither logging nor skipped updates explain belongs to the schedule."""
+    if lag in target.offsets:
+        return [(schedule, lag)]
+    usual = target.offsets[0]
+    shifted = schedule.shift(usual - lag), usual
+    return [(schedule, lag), shifted] if target.may_skip else [shifted]
