@@ -72,8 +72,8 @@ registration.register()
 
 # These need third-party packages, so each loads when it is first used.
 _SUBMODULES = (
-    "analysis", "forecast", "keras", "lab", "lightning", "logs", "optax", "optuna", "torch",
-    "transformers",
+    "analysis", "forecast", "importers", "keras", "lab", "lightning", "logs", "optax", "optuna",
+    "torch", "transformers",
 )  # fmt: skip
 _FUNCTIONS = {
     "load": "importers",
@@ -85,6 +85,7 @@ _FUNCTIONS = {
 if TYPE_CHECKING:
     from lrplan import analysis as analysis
     from lrplan import forecast as forecast
+    from lrplan import importers as importers
     from lrplan import keras as keras
     from lrplan import lab as lab
     from lrplan import lightning as lightning

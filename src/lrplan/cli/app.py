@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import re
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ from typing import Annotated
 import typer
 
 import lrplan
+from lrplan.cli import output
 from lrplan.core.errors import MissingFact, ScheduleError, printable
 from lrplan.core.extras import MissingExtra
 
@@ -68,25 +68,13 @@ def main(arguments: list[str] | None = None) -> None:
                 continue
             command = getattr(import_module(f"lrplan.cli.{module}"), function)
             app.command(name, short_help=command.__doc__.splitlines()[0])(command)
-        app(arguments, prog_name="lrplan")
+        program = typer.main.get_command(app)
+        called = getattr(program, "commands", {}).get(arguments[0] if arguments else "")
+        output.name_flags({option.name: option.opts[0] for option in getattr(called, "params", ())})
+        program(arguments, prog_name="lrplan")
     except (ScheduleError, MissingExtra, OSError) as error:
-        message = _with_flags(_explain(error), app, arguments[0] if arguments else "")
-        print(f"Error: {printable(message)}", file=sys.stderr)
+        print(f"Error: {printable(output.with_flags(_explain(error)))}", file=sys.stderr)
         sys.exit(2)
-
-
-def _with_flags(message: str, app: typer.Typer, name: str) -> str:
-    """Library errors name arguments, as in `steps=`. Here they become the command's flags."""
-    command = getattr(typer.main.get_command(app), "commands", {}).get(name)
-    flags = {parameter.name: parameter.opts[0] for parameter in getattr(command, "params", ())}
-
-    def as_flag(argument: re.Match[str]) -> str:
-        if argument[1] not in flags:
-            return argument[0]
-        value = "" if argument[2] == "True" else argument[2].strip('"')
-        return f"{flags[argument[1]]} {value}".rstrip()
-
-    return re.sub(r"`(\w+)=([^`]*)`", as_flag, message)
 
 
 def _explain(error: Exception) -> str:

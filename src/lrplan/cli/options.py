@@ -56,10 +56,10 @@ def read_schedule(source: str, run: RunFacts) -> Schedule:
     if os.path.exists(source):
         from lrplan import importers
 
-        schedule, notes = importers.read(source, **run.known())
-        for note in notes:
+        imported = importers.read(source, **run.known())
+        for note in imported.notes:
             output.note(note)
-        return schedule
+        return imported.schedule
     if re.fullmatch(r"[^()]*[./\\][^()]*", source):
         raise ScheduleError(f"there is no file {source!r}, and that is not a schedule's text form.")
     return parse(source).bind(**run.known())

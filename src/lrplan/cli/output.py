@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +19,26 @@ from lrplan.report import figures
 from lrplan.report.result import Reportable, plain_data
 from lrplan.report.text import Table
 from lrplan.report.text import number as number
+
+_flags: dict[str, str] = {}  # those of the running command, by the names of its parameters
+
+
+def name_flags(flags: Mapping[str, str]) -> None:
+    _flags.clear()
+    _flags.update(flags)
+
+
+def with_flags(message: str) -> str:
+    """The library names arguments, as in `steps=`. Here they become the command's flags."""
+
+    def as_flag(argument: re.Match[str]) -> str:
+        name, value = argument.groups()
+        if name not in _flags:
+            return argument[0]
+        value = "" if value == "True" else value.strip('"')
+        return f"{_flags[name]} {value}".rstrip()
+
+    return re.sub(r"`(\w+)=([^`]*)`", as_flag, message)
 
 
 class _Terminal(Console):
@@ -50,7 +71,7 @@ def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
 
 
 def note(text: str) -> None:
-    say(f"Note: {text}", "yellow", stderr=True)
+    say(f"Note: {with_flags(text)}", "yellow", stderr=True)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:

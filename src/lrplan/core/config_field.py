@@ -17,6 +17,10 @@ class ConfigField:
     def __init__(self, text: str) -> None:
         raise NotImplementedError
 
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        return {"text": self.text}  # LightningCLI's parser reads a dataclass with vars()
+
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema

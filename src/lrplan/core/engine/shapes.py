@@ -48,7 +48,7 @@ def _cosine(xp: Maths, span: Span) -> Formula:
     return rate
 
 
-def _power(xp: Maths, span: Span, power: float) -> Formula:
+def power_ramp(xp: Maths, span: Span, power: float) -> Formula:
     _, foot, run, _, low, rise, _ = span
     return lambda t: low + rise * xp.power((t - foot) / run, power)
 
@@ -134,7 +134,7 @@ def formula(shape: ShapeLike, xp: Maths, span: Span, last: float) -> Formula:
     if isinstance(shape, str):
         ahead = None if shape in PLAIN else _part(shape)
         return _own(xp, span, ahead, last) if ahead else PLAIN[shape](xp, span)
-    return _own(xp, span, shape, last) if callable(shape) else _power(xp, span, shape)
+    return _own(xp, span, shape, last) if callable(shape) else power_ramp(xp, span, shape)
 
 
 def shape(ahead: OwnShape) -> OwnShape:
