@@ -42,16 +42,16 @@ def score(law: forecast.Law, run: forecast.Run, since: float = FIRST_STEP) -> Sc
 
 
 def title(text: str) -> None:
-    print(f"\n{text:<40}{HEADER}")
+    print(f"\n{text:<42}{HEADER}")
 
 
 def show(name: str, scores: list[Score]) -> None:
     if not scores:
-        print(f"{name:<40}  all refused")
+        print(f"{name:<42}  all refused")
         return
     curve, final, covered, half_width = np.array(scores).T
     print(
-        f"{name:<40}{len(scores):5}{curve.mean():8.4f}{abs(final).mean():8.4f}{final.mean():+8.4f}"
+        f"{name:<42}{len(scores):5}{curve.mean():8.4f}{abs(final).mean():8.4f}{final.mean():+8.4f}"
         f"{covered.mean():9.0%}{np.median(half_width):12.4f}"
     )
 

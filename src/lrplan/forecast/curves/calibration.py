@@ -64,7 +64,7 @@ class Calibration(NamedTuple):
 
 SMOOTH = 0.003
 """The roughness, in `Units`, of the large runs on which the numbers above were set."""
-LOOSER = {"alpha": 6, "noise": 5, "progress_power": 1.4, "noise_power": 1.4}
+LOOSER = {"alpha": 6, "progress_power": 1.4, "noise_power": 1.4}
 """How many times wider these priors get, at most."""
 
 
