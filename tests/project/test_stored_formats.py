@@ -42,6 +42,6 @@ def test_a_keras_schedule():
 
 
 def test_a_later_format_is_refused():
-    state = {**stored("torch-v1.json")["S"], "format": 2}
+    state = {**stored("torch-v1.json")["S"], "format": 99}
     with pytest.raises(lp.ScheduleError, match="Upgrade lrplan"):
         Run(SAVED).scheduler.load_state_dict(state)

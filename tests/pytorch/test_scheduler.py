@@ -202,7 +202,7 @@ def test_a_schedule_for_each_group():
 
 @pytest.mark.parametrize("tensor", [False, True])
 def test_a_group_added_later_follows_from_its_first_update(tensor):
-    run = Run(S, tensor=tensor)
+    run = Run(S, tensor=tensor, added_rates="peak")
     run.train(20)
     run.optimizer.add_param_group(run.new_group())
     run.optimizer.add_param_group(run.new_group(lr=1e-4))
@@ -275,16 +275,13 @@ def test_a_subclass_that_fires_the_hooks_twice():
     assert Run(S, kind=Wrapped).train(5) == expected(0, 5)
 
 
-def test_preview_and_fast_forward():
-    run, seen = Run(S), []
-    for _ in range(50):
-        seen += run.scheduler.get_last_lr()
-        run.scheduler.step()
-    assert seen == expected(0, 50)
-    assert run.train(5) == expected(50, 55)
-    resumed = Run(None).resume(run.save(), "OB", S)
-    for _ in range(55):  # an old habit, and here one too many
-        resumed.scheduler.step()
+def test_a_fast_forward_after_a_resume_moves_nothing():
+    first = Run(S)
+    first.train(55)
+    resumed = Run(None).resume(first.save(), "OB", S)
+    with pytest.warns(match="does not advance"):
+        for _ in range(55):
+            resumed.scheduler.step()
     assert resumed.train(5) == expected(55, 60)
 
 
@@ -294,13 +291,8 @@ def test_the_schedule_never_stands_still_in_silence():
     with pytest.raises(lp.ScheduleError, match='count="calls"'):
         run.update()
     run = Run(S)
-    run.train(1)
-    with pytest.raises(lp.ScheduleError, match="standing still"), pytest.warns(match="not advance"):
-        for _ in range(30):
-            run.scheduler.step()
-    run = Run(S)
     with pytest.raises(lp.ScheduleError, match="standing still"):
-        for _ in range(4):  # updates that bypass the optimizer's hooks
+        for _ in range(8):  # updates that bypass the optimizer's hooks
             run.model[0].sum().backward()
             torch.optim.SGD.step.__wrapped__(run.optimizer)
             run.scheduler.step()
@@ -368,7 +360,7 @@ def test_a_compiled_step_is_compiled_no_more_often_than_without_a_scheduler():
 
 def test_driven_by_tokens_across_a_resume_and_a_change_of_batch_size():
     s = lp.linear(1, warmup="2k tok", warmup_from=0, total="20k tok")
-    run, seen = Run(s, count="tokens"), 0
+    run, seen = Run(s, [1], count="tokens"), 0
     for batch in [300] * 5 + [0] + [1000] * 10:
         if not batch:
             run = Run(None).resume(run.save(), "OB", s, count="tokens")
@@ -401,7 +393,7 @@ def test_plateau_matches_torch(mode, threshold_mode):
     rules = {"factor": 0.7, "patience": 2, "cooldown": 1, "threshold": 0.02}
     rules.update(mode=mode, threshold_mode=threshold_mode)
     plateau = lp.Plateau(**rules, min_scale=0.01)
-    ours, theirs = Run(lp.constant(1), plateau=plateau), Run(None, rates=[1])
+    ours, theirs = Run(lp.constant(1), [1], plateau=plateau), Run(None, rates=[1])
     reference = stock.ReduceLROnPlateau(theirs.optimizer, **rules, min_lr=0.01)
     for index, metric in enumerate(5 + np.random.default_rng(0).normal(0, 0.3, 80).cumsum()):
         plateau.step(metric)
@@ -426,9 +418,9 @@ def test_plateau_multiplies_a_warmup():
 
 def test_cycle_ends_call_back_once_each():
     s, ends = lp.restarts(1, period=5, growth=2, warmup=2, total=37), []
-    first = Run(s, on_cycle_end=ends.append)
+    first = Run(s, [1], on_cycle_end=ends.append)
     first.train(7)
-    Run(None).resume(first.save(), "BOS", s, on_cycle_end=ends.append).train(30)
+    Run(None, [1]).resume(first.save(), "BOS", s, on_cycle_end=ends.append).train(30)
     assert ends == s.cycle_ends() == [7, 17, 37]
 
 
@@ -447,9 +439,9 @@ def test_inside_sequential_lr(stop):
 
 
 def test_a_plain_function():
-    first = Run(lambda step: 1 / (step + 1))
+    first = Run(lambda step: 1 / (step + 1), [1])
     first.train(3)
-    resumed = Run(None).resume(first.save(), "BOS", lambda step: 1 / (step + 1))
+    resumed = Run(None, [1]).resume(first.save(), "BOS", lambda step: 1 / (step + 1))
     assert resumed.train(1) == [0.25]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, SupportsFloat
+from weakref import WeakMethod
 
 from lrplan.core import arguments
 from lrplan.core.calls import check_format
@@ -48,12 +49,15 @@ class Plateau:
         self.scale, self.best, self.bad_reports, self.resting = 1.0, math.inf, 0, 0
         if mode == "max":
             self.best = -math.inf
-        self.listeners: list[Callable[[], None]] = []
+        self.reports = 0
+        """How many this object has had. It is not saved."""
+        self._listeners: list[WeakMethod[Callable[[], None]]] = []
 
     def step(self, metric: SupportsFloat) -> float:
         """Report the metric, usually after each validation. Returns the scale."""
         if not isinstance(metric, SupportsFloat):
             raise ScheduleError(f"the metric must be a number, but it is {quoted(metric)}.")
+        self.reports += 1
         if self._improves(float(metric)):
             self.best, self.bad_reports = float(metric), 0
         else:
@@ -71,18 +75,30 @@ class Plateau:
         bar = self.best * (1 + margin) if self.threshold_mode == "rel" else self.best + margin
         return metric > bar if self.mode == "max" else metric < bar
 
+    def listen(self, method: Callable[[], None]) -> None:
+        """Call `method` whenever the scale may have changed, for as long as its object lives."""
+        self._listeners.append(WeakMethod(method))
+
     def _announce(self) -> None:
-        for listener in self.listeners:
-            listener()
+        for reference in self._listeners:
+            if listener := reference():
+                listener()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_listeners": []}
 
     def state_dict(self) -> dict[str, Any]:
         """What it has seen, as plain data. Its settings are not saved, so they can be changed."""
         return {"format": FORMAT, **{key: getattr(self, key) for key in _STATE}}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.restore(state)
+        self._announce()
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Load without telling the listeners, for a scheduler that is itself being loaded."""
         check_format("plateau state", state, FORMAT)
         self.scale, self.best, self.bad_reports, self.resting = (state[key] for key in _STATE)
-        self._announce()
 
 
 _STATE = ("scale", "best", "bad_reports", "resting")

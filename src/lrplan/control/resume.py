@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Literal, get_args
+
+from lrplan.core.anatomy import with_rounded_periods
 from lrplan.core.compare import difference
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, shorten, unknown
 from lrplan.core.schedule import Part, Schedule, as_schedule
 
-WAYS_OUT = ("error", "extend", "new", "saved")
+OnChange = Literal["error", "extend", "new", "saved"]
 
 
 def completed(schedule: Part, run: RunFacts) -> Schedule:
@@ -25,14 +28,24 @@ def completed(schedule: Part, run: RunFacts) -> Schedule:
 
 
 def check_on_change(on_change: str) -> str:
-    if on_change not in WAYS_OUT:
-        raise unknown("on_change", on_change, WAYS_OUT)
+    if on_change not in get_args(OnChange):
+        raise unknown("on_change", on_change, get_args(OnChange))
     return on_change
 
 
-def reconcile(saved: Schedule, new: Schedule, taken: int, on_change: str, name: str) -> Schedule:
-    """The schedule to carry on with, after `taken` steps of `saved`."""
-    if on_change == "saved":
+def reconcile(
+    saved: Schedule,
+    new: Schedule,
+    taken: int,
+    on_change: str,
+    name: str,
+    restart: str = "give start=0",
+) -> Schedule:
+    """The schedule to carry on with, after `taken` steps of `saved`.
+
+    `restart` is the caller's way to begin a schedule afresh, for the error to name.
+    """
+    if on_change == "saved" or saved == with_rounded_periods(new):  # as 0.1.0 read the same text
         return saved
     if on_change == "new" or (differs := difference(saved, new, taken)) is None:
         return new
@@ -52,5 +65,5 @@ def reconcile(saved: Schedule, new: Schedule, taken: int, on_change: str, name: 
         '  on_change="extend"  stretch the saved schedule to the new total, with no jump\n'
         '  on_change="new"     take the new schedule, jump and all\n'
         '  on_change="saved"   keep the saved schedule\n'
-        "To begin the new schedule from its own step 0, give start=0."
+        f"To begin the new schedule from its own step 0, {restart}."
     )

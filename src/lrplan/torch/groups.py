@@ -1,122 +1,176 @@
-"""An optimizer's groups: what share of the schedule each gets, and writing values into them."""
+"""One setting of one parameter group: reading it, writing it, and seeing that another has."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 from torch import Tensor
 from torch.optim import Optimizer
 
-from lrplan.core.errors import ScheduleError
-from lrplan.core.schedule import Schedule
+from lrplan.control.checkpoint import SavedSetting
+from lrplan.core.errors import ScheduleError, quoted
 
 Group = dict[str, Any]
 
-# Kept in the groups, so that they travel in the optimizer's checkpoint.
-SCALE = "lrplan_scale"
-DECAY_SCALE = "lrplan_decay_scale"
+
+class Setting:
+    """Holds `scale` times the value of the schedule called `name`."""
+
+    def __init__(self, group: Group, label: str, name: str) -> None:
+        self.group = group
+        self.label = label
+        self.name = name
+        self.key, self.index = _located(label)
+        self.base = 1.0
+        self.scale = 1.0
+        self.written: Any = None
+        """The very object that was last put in the group."""
+        self.filled = 0.0
+        self.version = 0
+        self.loaded: list[float] = []
+        """Values from checkpoints, which a wrapper may copy back into the group."""
+        self.accept()
+        self.first_value = self.last_value()
+
+    def held(self) -> Any:
+        held = self.group[self.key]
+        return held if self.index is None else held[self.index]
+
+    def read(self) -> float:
+        """What the group holds. A tensor is read only if someone else has changed it."""
+        return float(self.held()) if self.is_rewritten() else self.last_value()
+
+    def last_value(self) -> float:
+        return self.filled if isinstance(self.written, Tensor) else float(self.written)
+
+    def is_rewritten(self) -> bool:
+        held = self.held()
+        return held is not self.written or (
+            isinstance(held, Tensor) and held._version != self.version
+        )
+
+    def is_at(self, value: float) -> bool:
+        rounding = 1e-6 if isinstance(self.held(), Tensor) else 1e-12
+        return math.isclose(self.read(), value, rel_tol=rounding)
+
+    def write(self, value: float) -> None:
+        """A tensor is filled in place, so that compiled and captured steps see the new value."""
+        held = self.held()
+        if isinstance(held, Tensor):
+            self.written = held.fill_(value)
+            self.filled = value
+            self.version = held._version
+        else:
+            self.put(value)
+
+    def put(self, value: Any) -> None:
+        self.written = value
+        if self.index is not None:
+            items = self.group[self.key]
+            value = (*items[: self.index], value, *items[self.index + 1 :])
+        self.group[self.key] = value
+
+    def accept(self) -> None:
+        """Take what the group holds for our own, so that the next write replaces it."""
+        self.written = self.held()
+        if isinstance(self.written, Tensor):
+            self.filled = float(self.written)
+            self.version = self.written._version
+
+    def expect(self, value: float | None) -> None:
+        """If the group holds anything but `value`, someone else wrote it."""
+        if value is not None:
+            self.written = value
+
+    def start_at(self, scale: float) -> None:
+        self.base = self.scale = scale
+
+    def move_to(self, group: Group) -> None:
+        """A load has replaced the group. Keep our tensor, or our lack of one."""
+        ours = self.held()
+        self.group = group
+        loaded = float(self.held()) if has_setting(group, self.label) else float(ours)
+        self.put(ours)
+        self.write(loaded)
+        self.loaded.append(loaded)
+
+    def restore(self, saved: SavedSetting, keep_base: bool) -> None:
+        if keep_base and saved.base:
+            self.scale = saved.scale * (self.base / saved.base)
+        elif keep_base and self.base:
+            self.scale = self.base
+        else:
+            self.base, self.scale = saved.base, saved.scale
+        if saved.value is not None:
+            self.loaded = [saved.value]
 
 
-def unwrapped(optimizer: Optimizer) -> Optimizer:
-    """The real optimizer inside Accelerate's or Lightning's wrapper: the one whose hooks fire."""
-    while isinstance(inner := getattr(optimizer, "optimizer", None), Optimizer):
-        optimizer = inner
-    return optimizer
+def _located(label: str) -> tuple[str, int | None]:
+    """The key, and the index of a label such as "betas[1]"."""
+    indexed = re.fullmatch(r"(.+)\[(\d+)\]", label)
+    return (indexed[1], int(indexed[2])) if indexed else (label, None)
 
 
-def _same(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=1e-6)  # a tensor rate may be float32
+def has_setting(group: Group, label: str) -> bool:
+    key, index = _located(label)
+    held = group.get(key)
+    if index is not None:
+        held = held[index] if isinstance(held, list | tuple) and index < len(held) else None
+    return isinstance(held, Real | Tensor) and not isinstance(held, bool)
 
 
-def _own_scale(group: Group) -> float:
-    return float(group.get("lr_scale", 1.0))  # timm's layer-wise decay
-
-
-def _base(group: Group) -> float:
-    return float(group["initial_lr" if "initial_lr" in group else "lr"])
-
-
-def assign_scales(groups: Sequence[Group], given: Mapping[int, float], schedule: Schedule) -> None:
-    """Each group's ratio to the schedule: as given, as saved, or from its first rate."""
-    for index, scale in given.items():
-        groups[index][SCALE] = scale * _own_scale(groups[index])
-    new = [group for group in groups if SCALE not in group]
-    if not new:
-        return
-    bases = [_base(group) for group in groups]
-    # Some scripts multiply lr_scale into the rate themselves; it must not count twice.
-    unscaled = [base / (_own_scale(g) or math.nan) for base, g in zip(bases, groups, strict=True)]
-    if any(all(_same(rate, rates[0]) for rate in rates) for rates in (bases, unscaled)):
-        first = groups[0]
-        ratio = first[SCALE] / (_own_scale(first) or 1.0) if SCALE in first else 1.0
-        scales = [ratio * _own_scale(group) for group in new]
-    else:
-        scales = [_ratio(group, groups, bases, schedule.peak) * _own_scale(group) for group in new]
-    for group, scale in zip(new, scales, strict=True):
-        group[SCALE] = scale
-
-
-def _ratio(group: Group, groups: Sequence[Group], bases: Sequence[float], peak: float) -> float:
-    base = _base(group)
-    for other, other_base in zip(groups, bases, strict=True):
-        if SCALE in other and _same(base, other_base) and _own_scale(other):
-            return float(other[SCALE]) / _own_scale(other)
-    for reference in bases:
-        if reference and _same(reference, peak):
-            return base / reference
-    if base == 0:
-        return 0.0
-    rates = ", ".join(f"{rate:g}" for rate in list(dict.fromkeys(bases))[:6])
-    raise ScheduleError(
-        f"the groups have different rates ({rates}) and none is the schedule's peak ({peak:g}), "
-        "so it is unclear which should follow the schedule. Give scales=, a factor for each "
-        "group; for a group added later, use scheduler.add_param_group(group, scale=...)."
+def no_such_setting(groups: Sequence[Group], label: str) -> ScheduleError:
+    if label == "lr":
+        return ScheduleError(
+            "this optimizer has no lr to set. An Adafactor works out its own unless it is built "
+            "with relative_step=False, warmup_init=False and an lr."
+        )
+    keys = dict.fromkeys(key for group in groups for key in group)
+    labels = [key + index for key in keys for index in ("", "[0]", "[1]")]
+    known = [name for name in labels if any(has_setting(group, name) for group in groups)]
+    own = [name for name in known if not name.startswith(("lrplan_", "initial_", "params"))]
+    return ScheduleError(
+        f"the optimizer has no number called {quoted(label)}. It has: {', '.join(own)}."
     )
 
 
-def assign_decay_scales(groups: Sequence[Group]) -> None:
-    """The strongest decay follows the schedule, and the others keep their ratio to it."""
-    if any("weight_decay" not in group for group in groups):
-        raise ScheduleError("weight_decay= was given, but this optimizer has no weight decay.")
-    for group in groups:
-        group.setdefault("initial_weight_decay", float(group["weight_decay"]))
-    known = [g["initial_weight_decay"] / g[DECAY_SCALE] for g in groups if g.get(DECAY_SCALE)]
-    strongest = known[0] if known else max(group["initial_weight_decay"] for group in groups)
-    if not strongest:
-        raise ScheduleError(
-            "weight_decay= was given, but every group's weight decay is 0, and such groups stay "
-            "without. Build the optimizer with a weight_decay above 0."
-        )
-    for group in groups:
-        group.setdefault(DECAY_SCALE, group["initial_weight_decay"] / strongest)
-
-
-def check_momentum(groups: Sequence[Group], highest: float) -> None:
-    if not all("betas" in group or "momentum" in group for group in groups):
+def momentum_label(groups: Sequence[Group]) -> str:
+    """What `momentum=` means for these groups: SGD's momentum, or Adam's first beta."""
+    labels = [
+        name for name in ("momentum", "betas[0]") if any(has_setting(g, name) for g in groups)
+    ]
+    if not labels:
         raise ScheduleError("momentum= was given, but this optimizer has no momentum or betas.")
-    if highest >= 1:
-        raise ScheduleError(f"momentum must stay below 1, but its schedule reaches {highest:g}.")
+    if len(labels) > 1:
+        raise ScheduleError(
+            'the groups have both "momentum" and "betas", so momentum= could mean either. Say '
+            'which with settings={"momentum": ...} or settings={"betas[0]": ...}. A list there '
+            "has a schedule, or None, for each group."
+        )
+    return labels[0]
 
 
 def separate_tensors(optimizer: Optimizer) -> None:
-    """Groups that inherit a tensor rate share it, and would all get the last one's value."""
+    """Groups that inherit a tensor share it, and would all get the last one's value."""
     seen: set[int] = set()
+
+    def own(value: Any) -> Any:
+        if isinstance(value, tuple) and any(isinstance(item, Tensor) for item in value):
+            return tuple(own(item) for item in value)
+        if not isinstance(value, Tensor):
+            return value
+        if id(value) in seen:
+            return value.clone()
+        seen.add(id(value))
+        return value
+
     for group in [*optimizer.param_groups, optimizer.defaults]:
-        rate = group.get("lr")
-        if isinstance(rate, Tensor) and id(rate) in seen:
-            group["lr"] = rate.clone()
-        seen.add(id(rate))
+        group.update({key: own(value) for key, value in group.items()})
 
 
-def _filled(old: Any, value: float) -> Any:
-    return old.fill_(value) if isinstance(old, Tensor) else value
-
-
-def write(group: Group, name: str, value: float) -> None:
-    """A tensor is filled in place, so that compiled and captured steps see the new value."""
-    if name == "momentum" and "betas" in group:
-        group["betas"] = (_filled(group["betas"][0], value), *group["betas"][1:])
-    else:
-        group[name] = _filled(group[name], value)
+def write(group: Group, label: str, value: float) -> None:
+    Setting(group, label, label).write(value)

@@ -15,12 +15,12 @@ from torch.utils.data import DataLoader
 
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
-from lrplan.families.endless import constant
 from lrplan.lab.finding import HIGH, LOW, STEPS, RangeTest, judge, rising_rates, stopping_step
 from lrplan.torch import groups
 from lrplan.torch.batches import batch_loss, endless
-from lrplan.torch.scheduler import _OWNER
+from lrplan.torch.driver import group_scales
 from lrplan.torch.undo import undone
+from lrplan.torch.wrappers import unwrapped
 
 
 def find_lr(
@@ -104,16 +104,11 @@ def find_lr(
 
 def _take_over(optimizer: Optimizer) -> list[float]:
     """Hide the updates from schedulers and averagers. Returns each group's share of the rate."""
-    optimizer = groups.unwrapped(optimizer)
+    optimizer = unwrapped(optimizer)
     for hooks in ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks"):
         getattr(optimizer, hooks, {}).clear()
     groups.separate_tensors(optimizer)
-    scheduler = getattr(optimizer, _OWNER, None)
-    if scheduler and scheduler.schedule.peak:
-        return [peak / scheduler.schedule.peak for peak in scheduler.base_lrs]
-    fastest = max(float(group.get("initial_lr", group["lr"])) for group in optimizer.param_groups)
-    groups.assign_scales(optimizer.param_groups, {}, constant(fastest))
-    return [group[groups.SCALE] for group in optimizer.param_groups]
+    return group_scales(optimizer)
 
 
 def _check(model: Any, optimizer: Any, batches: Any, loss_fn: Any, autocast: Any) -> None:

@@ -15,12 +15,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Sampler
 
-from lrplan.torch.updates import ScalerProbe
-
 Undo = Callable[[], object]
 
 # Only these are looked into, so that the walk never wanders off into a trainer or a dataset.
-_HOLDERS = (nn.Module, Optimizer, torch.amp.GradScaler, ScalerProbe)
+_HOLDERS = (nn.Module, Optimizer, torch.amp.GradScaler)
 _LOADERS = (DataLoader, Sampler)
 _LOADER_PARTS = (*_LOADERS, torch.Generator, np.random.Generator)
 

@@ -1,0 +1,71 @@
+"""What an optimizer's groups tell of an earlier scheduler, and what a new start keeps of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from lrplan.control.checkpoint import KEYS, Checkpoint, SavedGroup, SavedSetting
+from lrplan.torch.groups import Group, has_setting
+from lrplan.torch.scales import same
+
+PREFIX = "lrplan_"
+SCALE = PREFIX + "scale"
+
+
+def read(groups: Sequence[Group]) -> tuple[Checkpoint | None, list[SavedGroup]]:
+    """The checkpoint that these groups were loaded from, if any, and their scales."""
+    checkpoint = Checkpoint.read(groups[0], PREFIX)
+    if checkpoint and checkpoint.groups:
+        return checkpoint, checkpoint.groups[0]
+    return checkpoint, [_marked(group) for group in groups]
+
+
+def _marked(group: Group) -> SavedGroup:
+    """Format 1 kept the scale in the group, and a reused group still has it."""
+    if SCALE not in group or not has_setting(group, "lr"):
+        return {}
+    scale = group[SCALE]
+    return {"lr": SavedSetting(scale, scale, None if scale else 0.0)}
+
+
+def reserve_keys(groups: Sequence[Group]) -> None:
+    """A flattened distributed checkpoint restores only the keys that the live group has.
+
+    They stay empty: the group may be the user's own dict, and be used for another run.
+    """
+    groups[0].update(dict.fromkeys(PREFIX + key for key in KEYS))
+
+
+def release_keys(groups: Sequence[Group]) -> None:
+    for key in KEYS:
+        groups[0].pop(PREFIX + key, None)
+
+
+def afresh(groups: Sequence[Group], saved: Sequence[SavedGroup]) -> list[SavedGroup]:
+    """For a new start, groups keep their ratios to each other. One whose rate was set is new."""
+    pairs = [(group, old["lr"]) for group, old in zip(groups, saved, strict=False) if "lr" in old]
+    rewritten = {id(group) for group in _rewritten(pairs)}
+    kept = [rate for group, rate in pairs if id(group) not in rewritten]
+    common = max((rate.scale / rate.base for rate in kept if rate.base), default=0.0)
+    fresh: list[SavedGroup] = []
+    for group, old in zip(groups, saved, strict=False):
+        if id(group) in rewritten:
+            group["initial_lr"] = float(group["lr"])
+        if id(group) in rewritten or "lr" not in old:
+            fresh.append({})
+        else:
+            scale = old["lr"].scale / common if common else old["lr"].base or old["lr"].scale
+            fresh.append({"lr": SavedSetting(scale, scale, None)})
+    return fresh
+
+
+def _rewritten(pairs: Sequence[tuple[Group, SavedSetting]]) -> list[Group]:
+    known = [(group, rate.value) for group, rate in pairs if rate.value is not None]
+    rewritten = [group for group, value in known if not same(float(group["lr"]), value)]
+    # Of reused groups only the scales are known, and a scheduler leaves its rates in those ratios.
+    reused = [
+        (group, float(group["lr"]) / rate.scale) for group, rate in pairs if rate.value is None
+    ]
+    if not all(same(level, reused[0][1]) for _, level in reused):
+        rewritten += [group for group, level in reused if level]
+    return rewritten
