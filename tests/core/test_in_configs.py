@@ -88,23 +88,24 @@ def test_omegaconf():
 
 def test_lightning_cli_and_its_checkpoint(tmp_path, monkeypatch, capsys):
     import torch
-    from lightning.pytorch import LightningModule
+    from lightning.pytorch import LightningModule, Trainer
     from lightning.pytorch.cli import LightningCLI
 
     class Model(LightningModule):
         def __init__(self, lr: lp.Schedule, decay: lp.Schedule = S):
             super().__init__()
             self.save_hyperparameters()
+            self.lr, self.decay = lr, decay
             self.layer = torch.nn.Linear(1, 1)
 
         def train_dataloader(self):
-            return [torch.ones(1)]
+            return torch.utils.data.DataLoader(torch.ones(1, 1))
 
         def training_step(self, batch):
             return self.layer(batch).sum()
 
         def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), self.hparams.lr(0))
+            return torch.optim.SGD(self.parameters(), self.lr(0))
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["train.py"])
@@ -114,7 +115,13 @@ def test_lightning_cli_and_its_checkpoint(tmp_path, monkeypatch, capsys):
     assert yaml.safe_load(saved.read_text())["model"] == {"lr": "linear(1, total=9)", "decay": TEXT}
     (checkpoint,) = tmp_path.rglob("*.ckpt")
     again = Model.load_from_checkpoint(checkpoint, weights_only=True)
-    assert (again.hparams.lr, again.hparams.decay) == (lp.linear(1, total=9), S)
+    assert (again.lr, again.decay) == (lp.linear(1, total=9), S)
+
+    # With no CLI the hyperparameter is the schedule itself, in the logger and in the checkpoint.
+    plain = Trainer(**trainer)
+    plain.fit(Model(S))
+    plain.save_checkpoint("plain.ckpt")
+    assert Model.load_from_checkpoint("plain.ckpt", weights_only=True).hparams.lr == S
 
     with pytest.raises(SystemExit):
         LightningCLI(Model, args=["fit", "--model.lr", "cosin(1)"])

@@ -2,8 +2,11 @@
 
 import ast
 import pickle
+import re
 import subprocess
 import sys
+from collections import defaultdict
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -15,34 +18,101 @@ LAYERS = [
     {"core"},
     {"families", "files"},
     {"spec"},
-    {"control", "report"},
+    {"control", "registration", "report"},
     {"logs", "importers"},
     {"analysis"},
     {"forecast", "lab"},
     {"torch", "keras", "optax", "optuna"},
     {"lightning", "transformers"},
-    {"cli", "public"},
+    {"cli"},
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer}
 
 
+def nodes(path):
+    return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+
+
 def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """All that a file imports: at the top, inside a function, or by a name in a string."""
+    package = ".".join(path.relative_to(SOURCE.parent).parts[:-1])
+    for node in nodes(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Call) and re.search(
+            r"import_module$|^__import__$", ast.unparse(node.func)
+        ):
+            yield from re.findall(r"lrplan\.\w+", ast.unparse(node))
+
+
+def upward_imports(path, layer):
+    used = {name.split(".")[1] for name in imports(path) if name.startswith("lrplan.")}
+    # A name that is no layer comes from the package's front door, which is above them all.
+    return sorted(name for name in used - {layer} if HEIGHT.get(name, 99) >= HEIGHT[layer])
 
 
 def test_each_layer_imports_only_those_below_it():
     upward = []
     for path in SOURCE.rglob("*.py"):
-        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        used = {name.split(".")[1] for name in imports(path) if name.startswith("lrplan.")}
-        if not own.startswith("__"):
-            # A name that is no layer comes from the package's front door, which is above them all.
-            upward += [(path, n) for n in used - {own} if HEIGHT.get(n, 99) >= HEIGHT[own]]
+        layer = path.relative_to(SOURCE).parts[0].removesuffix(".py")
+        if not layer.startswith("__"):
+            upward += [(path, name) for name in upward_imports(path, layer)]
     assert upward == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from lrplan.families import cosine",
+        "from .. import families",
+        "importlib.import_module('lrplan.families')",
+        "__import__(f'lrplan.families.{name}')",
+    ],
+)
+def test_a_late_import_counts(line, tmp_path, monkeypatch):
+    monkeypatch.setitem(globals(), "SOURCE", tmp_path / "lrplan")
+    (SOURCE / "core").mkdir(parents=True)
+    (SOURCE / "core" / "late.py").write_text(f"def later(name):\n    {line}\n")
+    assert upward_imports(SOURCE / "core" / "late.py", "core") == ["families"]
+
+
+def shared_names(named):
+    places = defaultdict(list)
+    for name, path in named:
+        places[name].append(path.relative_to(SOURCE).as_posix())
+    return {name: sorted(paths) for name, paths in places.items() if len(paths) > 1}
+
+
+def test_no_two_modules_share_a_name():
+    modules = [path for path in SOURCE.rglob("*.py") if path.stem != "__init__"]
+    assert shared_names((path.stem, path) for path in modules) == {}
+
+
+def test_no_two_classes_share_a_name():
+    classes = [
+        (node.name.lstrip("_"), path)
+        for path in SOURCE.rglob("*.py")
+        for node in nodes(path)
+        if isinstance(node, ast.ClassDef)
+    ]
+    # Keras configs store `lrplan.keras.Schedule` under that name.
+    assert {name: len(paths) for name, paths in shared_names(classes).items()} == {"Schedule": 2}, (
+        shared_names(classes)
+    )
+
+
+def test_only_the_core_reads_a_schedules_private_record():
+    outside = [path for path in SOURCE.rglob("*.py") if SOURCE / "core" not in path.parents]
+    readers = [
+        path
+        for path in outside
+        for node in nodes(path)
+        if isinstance(node, ast.Attribute) and node.attr == "_call"
+    ]
+    assert readers == []
 
 
 def python(code):

@@ -67,6 +67,8 @@ class RateFunction:
 
     def values(self, steps: Count | None = None) -> NDArray[np.float64]:
         """The rates of the first `steps` updates; by default, of all of them."""
+        from lrplan.core.engine.backends.sliced import first_rates
+
         count = self.curve.total if steps is None else arguments.length("steps", steps)
         if not isinstance(count, int):
             raise MissingFact("steps", "values() needs a number of steps, and this has no end")
@@ -75,7 +77,7 @@ class RateFunction:
                 f"{count:,} rates are more than the limit of {MAX_VALUES:,}. "
                 "Call the schedule on the steps that you need."
             )
-        rates: NDArray[np.float64] = self._numpy_formula()(range(count))
+        rates: NDArray[np.float64] = first_rates(self.curve, count)
         return rates
 
     def _set(self, **values: object) -> None:

@@ -16,7 +16,7 @@ from lrplan.core.engine.curve import Curve
 from lrplan.core.engine.maths import Formula
 from lrplan.core.engine.pieces import Segment
 
-_BLOCK = 32_768  # steps at a time, so that a formula's temporaries take no memory to speak of
+_BLOCK = 8192  # steps at a time, so that a formula's temporaries stay in cache
 
 
 class NumPyMaths(ArrayMaths):
@@ -57,12 +57,10 @@ class NumPyMaths(ArrayMaths):
 
 
 def numpy_formula(curve: Curve) -> Formula:
-    """The curve for anything that NumPy can read as an array of steps, or a `range`."""
+    """The curve for anything that NumPy can read as an array of steps."""
     formula = curve.formula(NumPyMaths())
 
     def rate(steps: Any) -> Any:
-        if isinstance(steps, range):
-            steps = np.arange(steps.start, steps.stop, steps.step)
         array = _whole_steps(np.asarray(steps))
         flat, rates = array.reshape(-1), np.empty(array.size)
         for low in range(0, array.size, _BLOCK):
@@ -73,12 +71,26 @@ def numpy_formula(curve: Curve) -> Formula:
     return rate
 
 
+def first_rates(curve: Curve, count: int) -> Any:
+    """The rates of steps 0 to `count - 1`, which need no checking or sorting."""
+    xp, rates = NumPyMaths(), np.empty(count)
+    stops = [min(segment.start, count) for segment in curve.segments[1:]]
+    for segment, stop in zip(curve.segments, [*stops, count], strict=True):
+        if segment.start >= count:
+            break
+        formula = segment.formula(xp)
+        for low in range(segment.start, stop, _BLOCK):
+            high = min(low + _BLOCK, stop)
+            rates[low:high] = formula(np.arange(low, high))
+    return rates
+
+
 def _whole_steps(steps: Any) -> Any:
     if steps.size and steps.dtype.kind not in "iuf":
         raise bad_step(steps.ravel()[:1].tolist()[0])
     with np.errstate(invalid="ignore"):
         whole = steps.astype(np.int64, copy=False)
-    is_bad = (whole < 0) | (whole != steps)
+    is_bad = (whole < 0) | (whole != steps) if steps.dtype.kind == "f" else whole < 0
     if is_bad.any():
         raise bad_step(steps[is_bad].flat[0].item())
     return whole
