@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import types
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -38,3 +39,21 @@ def import_megatron(name):
     """A module of megatron.core. Its `utils` would load GPU kernels, for one logging function."""
     sys.modules.setdefault("megatron.core.utils", import_part("megatron.core._rank_utils"))
     return import_part(f"megatron.core.{name}")
+
+
+def import_mmengine():
+    """All of MMEngine, with the small packages that it needs."""
+    for name in ("addict", "termcolor", "platformdirs", "yapf_third_party", "yapf", "mmengine"):
+        if name not in sys.modules:
+            spec = PathFinder.find_spec(name, [FOLDER])
+            sys.modules[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[name])
+    importlib.import_module("mmengine.optim")
+    return sys.modules["mmengine"]
+
+
+def import_torchtune_schedules():
+    """torchtune's scheduler. Its `memory` would load torchao, for one name in an annotation."""
+    memory = sys.modules.setdefault("torchtune.training.memory", types.ModuleType("memory"))
+    memory.OptimizerInBackwardWrapper = object
+    return import_part("torchtune.training.lr_schedulers")

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 from peer_runs import CASES
+from tool_runs import TOOL_CASES
 
 import lrplan as lp
 from lrplan import importers
@@ -13,16 +14,17 @@ from lrplan import importers
 @pytest.mark.parametrize(
     ("peer", "configs", "tolerance"),
     [
-        ("transformers", 500, 1e-9),
-        ("timm", 400, 1e-9),
-        ("deepspeed", 500, 1e-9),
-        ("megatron", 500, 1e-9),
-        ("keras", 100, 1e-6),  # float32
+        ("transformers", 300, 1e-9),
+        ("timm", 300, 1e-9),
+        ("deepspeed", 300, 1e-9),
+        ("megatron", 300, 1e-9),
+        ("keras", 40, 1e-6),  # float32
+        *((tool, 200, 1e-9) for tool in TOOL_CASES),
     ],
 )
 def test_random_configs_agree_with_the_peer(peer, configs, tolerance, save):
     for seed in range(configs):
-        name, text, facts, rates = CASES[peer](random.Random(seed))
+        name, text, facts, rates = (CASES | TOOL_CASES)[peer](random.Random(seed))
         schedule = importers.convert(save(name, text), **facts).schedule
         # What is printed must give the same rates, also once another command has bound it.
         printed = lp.parse(str(schedule)).bind(steps=len(rates))

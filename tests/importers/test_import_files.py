@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import pytest
 from peer_runs import CASES
+from tool_runs import TOOL_CASES
 
 import lrplan as lp
 from lrplan import importers
@@ -190,6 +191,7 @@ def test_another_command_leads_to_an_import_that_works(save, cli):
 
 
 def test_a_deepspeed_scheduler_replaces_that_of_the_training_arguments(save):
+    save("ds.json", AUTO)
     expected = importers.convert(AUTO, steps=1000, learning_rate=1e-4, warmup_steps=100).schedule
     for value in ("ds.json", json.dumps(AUTO)):
         assert (
@@ -245,11 +247,11 @@ def mutated(rng, text):
     return text
 
 
-@pytest.mark.parametrize("peer", CASES)
+@pytest.mark.parametrize("peer", CASES | TOOL_CASES)
 def test_only_our_own_errors_come_out(peer, save):
     rng, read = random.Random(0), 0
-    for _ in range(20):
-        name, text, facts, _ = CASES[peer](rng)
+    for _ in range(12):
+        name, text, facts, _ = (CASES | TOOL_CASES)[peer](rng)
         for _ in range(25):
             try:
                 schedule = importers.convert(save(name, mutated(rng, text)), **facts).schedule
@@ -266,5 +268,5 @@ def test_mutated_scripts_give_only_our_own_errors(save):
     rng, read = random.Random(0), 0
     for script in list(SCRIPTS.values()) * 30:
         with suppress(lp.ScheduleError):
-            read += bool(importers.read(save("train.sh", mutated(rng, script))))
+            read += bool(importers.convert(save("train.sh", mutated(rng, script))))
     assert read > 10

@@ -108,12 +108,12 @@ def test_an_unknown_value_is_asked_for(script, variable, value, save, cli):
 )
 def test_what_is_unclear_is_refused(script, cause, save):
     with pytest.raises(lp.ScheduleError, match=cause):
-        importers.read(save("train.sh", script))
+        importers.convert(save("train.sh", script))
 
 
 def test_a_script_is_never_run(save, tmp_path):
     mark = tmp_path / "ran"
-    importers.read(
+    importers.convert(
         save("train.sh", f"touch {mark}\nA=$(touch {mark})\ntrain `touch {mark}` {PLAIN}")
     )
     assert not mark.exists()

@@ -42,6 +42,8 @@ class Arc(NamedTuple):
         return min(max((step - self.begin) / (self.end - self.begin), 0.0), 1.0)
 
     def rate(self, step: float) -> float:
+        if self.first == self.last:
+            return self.last
         done = self.share(step)
         if isinstance(self.shape, str) and self.shape != "linear":
             profile = PROFILES[self.shape]

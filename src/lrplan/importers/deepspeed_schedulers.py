@@ -32,7 +32,8 @@ _PARAMS = {
         "lr_range_test_staircase",
     ),
 }  # fmt: skip
-_FIRST_WITH_STAIRS = (0, 18)
+_FIRST_WITH_OPTIMIZERS_RATE = (0, 17, 2)
+_FIRST_WITH_STAIRS = (0, 19, 4)
 _AUTO = {
     "total_num_steps": "steps",
     "warmup_num_steps": "warmup_steps",
@@ -80,8 +81,10 @@ def _takes_the_optimizers_rate(optimizer: Config, facts: Facts) -> bool:
     """Whether a WarmupLR with no `warmup_max_lr` does."""
     if optimizer.get("lr", "auto") != "auto" and optimizer.number("lr") == 1e-3:
         return True
-    why = "with no warmup_max_lr, DeepSpeed peaks at 1e-3 up to 0.16, then at the optimizer's rate"
-    return bool(facts.need("tool_version", why) >= (0, 17))
+    why = (
+        "with no warmup_max_lr, the peak is the optimizer's rate, but 1e-3 before DeepSpeed 0.17.2"
+    )
+    return bool(facts.need("tool_version", why) >= _FIRST_WITH_OPTIMIZERS_RATE)
 
 
 def _filled(values: dict[str, object], facts: Facts) -> Config:
@@ -145,7 +148,7 @@ def _one_cycle(params: Config, facts: Facts) -> Schedule:
     stairs_up = params.whole("cycle_first_stair_count", 0)
     stairs_down = params.whole("cycle_second_stair_count", stairs_up)
     if stairs_up or stairs_down:
-        why = "DeepSpeed ignores OneCycle's stair counts in its older versions"
+        why = "DeepSpeed ignores OneCycle's stair counts before 0.19.4"
         if facts.need("tool_version", why) < _FIRST_WITH_STAIRS:
             stairs_up = stairs_down = 0
     slowing, every = params.number("decay_lr_rate", 0), params.number("decay_step_size", 0)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lrplan.core import arguments
+from lrplan.core.calls import write_number
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted, unknown
 from lrplan.importers.config import Config
@@ -58,7 +59,8 @@ class Facts:
             return self.agree("learning_rate", config.number(name), config.spelt(name))
         if default is None or "learning_rate" in self.given:
             return float(self.need("learning_rate", f"the file has no {config.spelt(name)}"))
-        self.note(f"the file has no {config.spelt(name)}, so this is the default, {default:g}.")
+        rate = write_number(default)
+        self.note(f"the file has no {config.spelt(name)}, so this is the default, {rate}.")
         return default
 
     def steps_in(self, epochs: float, source: str) -> int | None:

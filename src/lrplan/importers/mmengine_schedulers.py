@@ -50,6 +50,7 @@ class _Window(NamedTuple):
     tick: int  # steps in a tick
     unit: int  # ticks in a unit of its settings, which `convert_to_iter_based` makes an epoch
     base: float
+    by_epoch: bool  # whether it is stepped after each epoch
 
 
 class _Effect(NamedTuple):
@@ -106,9 +107,7 @@ def _cosine(args: Config, window: _Window) -> _Effect:
         arc(1 - turn % 2, turn % 2, turn * half, (turn + 1) * half, "cosine")
         for turn in range(max(turns, 1))
     ]
-    # From its floor, it rises toward the optimizer's rate, whatever it fell from.
-    first_rise = floor + (window.base - floor) * (1 - math.cos(math.pi / half)) / 2
-    return _Effect(shares, floor, {rise.start + 1: first_rise for rise in shares[1::2]})
+    return _Effect(shares, floor)
 
 
 def _cosine_restarts(args: Config, window: _Window) -> _Effect:
@@ -151,6 +150,7 @@ class _Acting:
     def __init__(self, effect: _Effect, window: _Window) -> None:
         begin, tick = window.begin, window.tick
         self.begin, self.tick, self.floor = begin, tick, effect.floor
+        self.base, self.by_epoch = window.base, window.by_epoch
         self.last = begin + (window.ticks - 1) * tick  # the step of its last change
         self.resets = {begin + at * tick: rate for at, rate in effect.resets.items()}
         self.arcs = [
@@ -167,7 +167,8 @@ class _Acting:
     def edges(self) -> set[int]:
         """The steps at which it starts or stops moving, or jumps."""
         ends = [math.ceil(each.end) for each in self.arcs if each.first != each.last]
-        return {min(step, self.last) for step in (*self.starts, *ends, *self.resets)}
+        rises = [each.start + self.tick for each in self.arcs if each.first == 0 < each.last]
+        return {min(step, self.last) for step in (*self.starts, *ends, *rises)}
 
     def arc_at(self, step: int) -> Arc:
         return self.arcs[bisect_right(self.starts, step) - 1]
@@ -186,7 +187,11 @@ class _Acting:
         if step in self.resets and since < step <= self.last:
             return self.resets[step]
         before, now = self.share(since), self.share(step)
-        return rate if now == before else self.floor + (rate - self.floor) * now / before
+        if now == before:
+            return rate
+        if before == 0:  # a cosine rises toward the optimizer's rate, whatever it fell from
+            return rate + (self.base - self.floor) * now
+        return self.floor + (rate - self.floor) * now / before
 
 
 def schedule(schedulers: list[Config], loop: RunnerLoop, facts: Facts) -> Schedule:
@@ -213,12 +218,12 @@ def _acting(args: Config, loop: RunnerLoop, facts: Facts) -> _Acting | None:
 
 
 def _window(args: Config, loop: RunnerLoop, facts: Facts) -> _Window:
-    if not args.switch("by_epoch", True):
+    in_epochs, converted = args.switch("by_epoch", True), args.switch("convert_to_iter_based")
+    if not in_epochs:
         begin, end = args.whole("begin", 0), args.whole("end", loop.total)
         tick = unit = 1
     else:
         per_epoch = facts.need("steps_per_epoch", "a scheduler counts in epochs")
-        converted = args.switch("convert_to_iter_based")
         tick, unit = (1, per_epoch) if converted else (per_epoch, 1)
         if not loop.by_epoch and not (converted and "end" in args):
             raise cannot_reproduce("by_epoch", "the run's loop counts iterations, not epochs")
@@ -227,12 +232,12 @@ def _window(args: Config, loop: RunnerLoop, facts: Facts) -> _Window:
         end = rounded(args.number("end", loop.total // per_epoch) * unit)
     if end <= begin:
         raise ScheduleError("a scheduler's end must come after its begin.")
-    return _Window(begin * tick, end - begin, tick, unit, loop.base)
+    return _Window(begin * tick, end - begin, tick, unit, loop.base, in_epochs and not converted)
 
 
 def _advanced(rate: float, step: int, acting: list[_Acting]) -> float:
     """The rate of a step, from that of the one before. Epochs' schedulers are stepped last."""
-    for each in sorted(acting, key=lambda each: step > 0 and each.tick > 1):
+    for each in sorted(acting, key=lambda each: step > 0 and each.by_epoch):
         rate = each.carried(rate, step - 1, step)
     return rate
 
@@ -247,7 +252,7 @@ def _parts(acting: list[_Acting], rate: float, total: int) -> Iterator[Part]:
             yield Pointwise(start, rates.__getitem__, "param_scheduler")
             rate = rates[stop - 1]
             continue
-        yield _part(rate, start, moving)
+        yield _part(rate, start, stop, moving)
         for each in moving:
             rate = each.carried(rate, start, stop - 1)
 
@@ -260,7 +265,7 @@ def _step_by_step(rate: float, start: int, stop: int, moving: list[_Acting]) -> 
     return rates
 
 
-def _part(rate: float, start: int, moving: list[_Acting]) -> Part:
+def _part(rate: float, start: int, stop: int, moving: list[_Acting]) -> Part:
     """From `rate` at `start`. Several schedulers with no floor multiply."""
     if not moving:
         return flat(rate, start)
@@ -271,7 +276,7 @@ def _part(rate: float, start: int, moving: list[_Acting]) -> Part:
     for each, moved in zip(moving, arcs, strict=True):
         origin = each.arc_at(start).start
         own = moved._replace(begin=moved.begin - origin, end=moved.end - origin)
-        factor = assemble([own], None, each.tick)
+        factor = assemble([own], stop - origin, each.tick)
         factors.append(factor.shift(start - origin) if start > origin else factor)
     return Excerpt(start, reduce(mul, factors))
 

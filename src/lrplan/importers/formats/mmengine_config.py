@@ -10,6 +10,7 @@ from lrplan.importers.facts import Facts
 from lrplan.importers.questions import IDENTIFY, NoSchedule, cannot_reproduce
 from lrplan.importers.syntax.python_files import MISSING_BASES
 
+_HOOK = "ParamSchedulerHook"
 _NEEDED = ("optim_wrapper", "param_scheduler", "train_cfg")
 
 
@@ -23,10 +24,8 @@ def convert(config: Config, facts: Facts) -> Schedule:
     if "optim_wrapper" not in config and "param_scheduler" not in config:
         raise NoSchedule("it has no optim_wrapper, so it trains nothing.")
     hook = config.section("default_hooks").section("param_scheduler")
-    if not hook.text("type", "ParamSchedulerHook").endswith("ParamSchedulerHook") or hook.names > {
-        "type"
-    }:
-        raise cannot_reproduce(f"the hook {quoted(hook.text('type'))}", f"it is code. {IDENTIFY}")
+    if (kind := hook.text("type", _HOOK)).rpartition(".")[2] != _HOOK:
+        raise cannot_reproduce(f"the hook {quoted(kind)}", f"its curve is code. {IDENTIFY}")
     wrapper = config.section("optim_wrapper")
     if "optimizer" not in wrapper and len(wrapper.children()) > 1:
         raise cannot_reproduce("optim_wrapper", f"it has several optimizers. {IDENTIFY}")

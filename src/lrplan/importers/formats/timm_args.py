@@ -211,7 +211,7 @@ def _cycles(kind: str, run: _Timing, config: Config, facts: Facts) -> tuple[list
     top = run.peak
     if kind == "tanh" and not run.prefix:  # the one warmup that aims at the curve
         joined = [piece for piece in cycles if piece.start == run.warmup][-1]
-        top = joined.last if joined.first == joined.last else joined.rate(run.warmup)
+        top = joined.rate(run.warmup)
     pieces: list[Part] = [arc(run.start, top, 0, run.warmup)]
     pieces += (_bent(c, bend) if bend != 1 and c.first != c.last else c for c in cycles)
     ticks = run.length // run.tick * (limit if growth == 1 else 1)

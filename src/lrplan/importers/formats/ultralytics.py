@@ -5,7 +5,7 @@ from __future__ import annotations
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
 from lrplan.importers import evidence
-from lrplan.importers.arcs import arc, assemble, within
+from lrplan.importers.arcs import arc, assemble, endless, within
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.questions import ask, cannot_reproduce
@@ -13,7 +13,7 @@ from lrplan.importers.questions import ask, cannot_reproduce
 _SETTINGS = {"warmup_epochs", "warmup_momentum", "warmup_bias_lr", "cos_lr"}
 _ONLY_ULTRALYTICS = {"nbs", "close_mosaic", "overlap_mask"}
 _LEAST_WARMUP = 100
-_WITHOUT_LEAST_WARMUP = (8, 4, 110)
+_WITHOUT_LEAST_WARMUP = (8, 4, 103)
 
 
 def recognises(config: Config) -> bool:
@@ -35,7 +35,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
     fall = arc(peak, peak * config.number("lrf", 0.01), 0, planned, shape)
     schedule = assemble([fall], planned, every=batches)
     if warmup := _warmup(config, facts, epochs, batches):
-        schedule *= constant(1, warmup=warmup, warmup_from=0)
+        schedule *= endless(constant, 1, planned, warmup)
         facts.note("biases warm up from warmup_bias_lr instead. This is the weights' rate.")
     facts.note("a step here is a batch, as in Ultralytics. It may update less often (see nbs).")
     return within(schedule, facts.stop(planned))
@@ -58,11 +58,11 @@ def _warmup(config: Config, facts: Facts, epochs: int, batches: int) -> int:
         return facts.agree("warmup_steps", older, "warmup_epochs")
     if version := facts.get("tool_version"):
         return older if version < _WITHOUT_LEAST_WARMUP else newer
-    if "save_dir" in config and "channels_last" not in config.names:
+    if "save_dir" in config and "dlam" not in config.names:
         return older  # a run saves every setting, and this one is as new as the change
     if facts.get("warmup_steps") in (older, newer):
         return int(facts.get("warmup_steps"))
     raise ask(
-        f"the warmup is {older:,} batches before Ultralytics 8.4.110, and {newer:,} from then on",
+        f"the warmup is {older:,} batches before Ultralytics 8.4.103, and {newer:,} from then on",
         "warmup_steps",
     )
