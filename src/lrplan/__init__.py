@@ -29,7 +29,7 @@ from lrplan.families.endless import (
 from lrplan.families.phases import chain, hold, interpolate, ramp, warmup
 from lrplan.families.recipes import scale_lr
 from lrplan.spec.data import from_dict
-from lrplan.spec.text import parse
+from lrplan.spec.parser import parse
 
 __all__ = [
     "Plateau",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lrplan as lp
-from lrplan.spec import text as text_form
+from lrplan.spec import parser as text_form
 
 REFUSED = {
     "cosine(nan)": "peak must be a finite",

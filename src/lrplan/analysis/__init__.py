@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lrplan.analysis.mistakes import Remark, remarks
 from lrplan.analysis.theory import Quadratic, gradient_bound, robbins_monro, sums
-from lrplan.core.compare import difference
+from lrplan.core.differences import difference
 
 if TYPE_CHECKING:
     from lrplan.analysis.checking import check

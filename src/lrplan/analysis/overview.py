@@ -13,7 +13,7 @@ from lrplan.analysis import theory as theories
 from lrplan.analysis.mistakes import Remark, remarks
 from lrplan.core import arguments
 from lrplan.core.arguments import Count, Length
-from lrplan.core.compare import Difference, difference
+from lrplan.core.differences import Difference, difference
 from lrplan.core.errors import ScheduleError, shorten
 from lrplan.core.evaluation import MAX_VALUES
 from lrplan.core.preview import Preview, preview

@@ -15,7 +15,7 @@ from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
 from lrplan.report import figures
-from lrplan.spec.text import parse
+from lrplan.spec.parser import parse
 
 
 def count(text: str) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, get_args
 
 from lrplan.core.anatomy import with_rounded_periods
-from lrplan.core.compare import difference
+from lrplan.core.differences import difference
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, shorten, unknown
 from lrplan.core.schedule import Part, Schedule, as_schedule

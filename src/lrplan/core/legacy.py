@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lrplan.core.anatomy import with_rounded_periods
-from lrplan.core.compare import difference
+from lrplan.core.differences import difference
 from lrplan.core.schedule import Schedule
 
 _ENDLESS = 10**6  # how far an endless schedule is compared

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from lrplan.control.resume import completed, reconcile
-from lrplan.core.compare import difference
+from lrplan.core.differences import difference
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError
 from lrplan.keras.progress import FitCall, resumed_position

@@ -9,7 +9,7 @@ from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.syntax import TEXT_FORM
 from lrplan.spec.data import from_dict
-from lrplan.spec.text import parse
+from lrplan.spec.parser import parse
 
 
 def recognises(config: Config) -> bool:
