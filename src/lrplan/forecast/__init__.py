@@ -2,6 +2,7 @@
 
 `curves` has one model's loss under other schedules. `fit` turns runs into a `Law`, which can
 `predict`, `rank`, `optimize` and be saved. `rank` and `optimize` go from logs to an answer.
+`sweep` has larger models and longer runs: `fit_sweep` advises their peak and batch size.
 """
 
 from lrplan.core.extras import require
@@ -15,18 +16,24 @@ from lrplan.forecast.curves.one_call import optimize, rank  # noqa: E402
 from lrplan.forecast.curves.optimum import Optimum  # noqa: E402
 from lrplan.forecast.curves.ranking import Ranking  # noqa: E402
 from lrplan.forecast.curves.runs import Run  # noqa: E402
+from lrplan.forecast.sweep import Advice, NextRuns, PlannedRun, Sweep, fit_sweep  # noqa: E402
 
 __all__ = [
+    "Advice",
     "Gain",
     "Law",
     "LeftOutWarning",
+    "NextRuns",
     "Optimum",
+    "PlannedRun",
     "Prediction",
     "Ranked",
     "Ranking",
     "Run",
     "RunFit",
+    "Sweep",
     "fit",
+    "fit_sweep",
     "optimize",
     "rank",
 ]

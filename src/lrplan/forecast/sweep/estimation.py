@@ -1,0 +1,257 @@
+"""Fit the surface to a sweep's runs, and say how well they pin it down.
+
+The unknowns are the surface's parameters, then three offsets for each cell. Errors and priors
+are Student's t. The posterior is taken to be normal around its mode, which Fisher scoring finds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lrplan.forecast.sweep import priors
+from lrplan.forecast.sweep.surface import Array, Point, Surface, Value
+from lrplan.forecast.sweep.trials import Labels, Trials, varies
+
+PARAMETERS = len(Surface._fields)
+OFFSETS = len(priors.CELL_SPREAD)  # they shift the first parameters: level, peak and batch
+OF_BATCH = [index for index, name in enumerate(Surface._fields) if name.startswith("batch")]
+ERROR_FREEDOM, PRIOR_FREEDOM, CELL_FREEDOM = 4, 3, 3
+NUDGE = 1e-6
+DRAWS = 400
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A normal posterior over the surface's parameters and the cells' offsets."""
+
+    mode: Array
+    covariance: Array
+    cell_spread: Array
+    origin: Point
+    origin_loss: float
+    overtraining: float
+    covered: tuple[Array, Array]  # the least and the greatest size and length that were run
+
+    @cached_property
+    def surface(self) -> Surface:
+        return Surface(*self.mode[:PARAMETERS])
+
+    def surface_in(self, cell: int) -> Surface:
+        """The surface with one cell's offsets."""
+        parameters = self.mode[:PARAMETERS].copy()
+        parameters[:OFFSETS] += self.mode[PARAMETERS:].reshape(-1, OFFSETS)[cell]
+        return Surface(*parameters)
+
+    def centred(self, logs: Point) -> Point:
+        return Point(*(value - middle for value, middle in zip(logs, self.origin, strict=True)))
+
+    def log_loss(self, surface: Surface, at: Point) -> Value:
+        floor = surface.floor(at.size, at.length, self.overtraining)
+        return self.origin_loss + floor + surface.excess(at)
+
+    def distance(self, size: float, length: float) -> float:
+        """How far a cell lies outside the sweep."""
+        cell = np.array([size, length])
+        return float(np.linalg.norm(cell - np.clip(cell, *self.covered)))
+
+    def draws(self, size: float, length: float) -> Surface:
+        """Surfaces that may hold at a new cell, as a column. They are the same at every call."""
+        covariance = self.covariance[:PARAMETERS, :PARAMETERS].copy()
+        drift = np.array(priors.DRIFT) * self.distance(size, length)
+        drift[0] *= self.surface.roughness
+        covariance[:OFFSETS, :OFFSETS] += np.diag(self.cell_spread**2 + drift**2)
+        normal = np.random.default_rng(0).standard_normal((DRAWS // 2, PARAMETERS))
+        deviations = np.vstack([normal, -normal]) @ np.linalg.cholesky(covariance).T
+        return Surface.of(self.mode[:PARAMETERS] + deviations)
+
+
+def nudged(parameters: Array) -> Surface:
+    """The surface as it is, and then with each parameter nudged in turn."""
+    return Surface.of(parameters[:PARAMETERS] + NUDGE * np.eye(PARAMETERS + 1, PARAMETERS, k=-1))
+
+
+def slopes(values: Array) -> Array:
+    """From values on the `nudged` surfaces: a row of derivatives for each column."""
+    derivatives: Array = (values[1:] - values[0]).T / NUDGE
+    return derivatives
+
+
+def with_offsets(derivatives: Array, cell: Labels, cells: int) -> Array:
+    """Add a column for each offset. It acts as the parameter that it shifts, in one cell."""
+    rows = np.arange(len(derivatives))[:, None]
+    columns = PARAMETERS + OFFSETS * cell[:, None] + np.arange(OFFSETS)
+    full = np.zeros((len(derivatives), PARAMETERS + OFFSETS * cells))
+    full[:, :PARAMETERS] = derivatives
+    full[rows, columns] = derivatives[:, :OFFSETS]
+    return full
+
+
+def estimate(trials: Trials, prior: Surface, tuned: bool = False) -> Estimate:
+    """With `tuned`, the best run of each cell is taken to be near the bottom of its bowl."""
+    problem = _Problem(trials, prior, tuned)
+    unknowns = problem.prior_mean
+    # Heavy tails have many modes. Starting as if the runs were noisier leads to the main one.
+    for blur in (12.0, 3.0):
+        unknowns, _ = problem.descend(unknowns, blur, steps=4)
+    problem.prior_spread[PARAMETERS::OFFSETS] *= Surface(*unknowns[:PARAMETERS]).roughness
+    problem.spread = problem.prior_spread
+    for _ in range(12):
+        unknowns, covariance = problem.descend(unknowns, 1.0, steps=5)
+        if problem.adapt_spreads(unknowns, covariance) < 0.03:
+            break
+    cell_spread = problem.spread[-OFFSETS:].copy()
+    problem.lean_on_usual_powers(unknowns)
+    unknowns, covariance = problem.descend(unknowns, 1.0, steps=30)
+    if problem.one_batch:
+        unmeasured = priors.SPREAD._replace(batch=priors.TUNED_SPREAD[1])
+        covariance[OF_BATCH, OF_BATCH] += np.square(unmeasured)[OF_BATCH]
+    cells = np.array([problem.at.size, problem.at.length])
+    return Estimate(
+        mode=unknowns,
+        covariance=covariance,
+        cell_spread=cell_spread,
+        origin=problem.origin,
+        origin_loss=problem.origin_loss,
+        overtraining=problem.overtraining,
+        covered=(cells.min(axis=1), cells.max(axis=1)),
+    )
+
+
+def _middle(logs: Point, loss: Array, prior: Surface) -> tuple[Point, float]:
+    """The mean size and length, with the batch, peak and loss that the better runs suggest."""
+    size, length = logs.size - logs.size.mean(), logs.length - logs.length.mean()
+    level = loss + np.exp(prior.floor_slope) / 2 * (size + length)
+    better = level <= np.quantile(level, 0.3)
+    batch = logs.batch - prior.batch_by_size * size - prior.batch_by_length * length
+    peak = logs.peak - prior.peak_by_size * size - prior.peak_by_length * length
+    middle = Point(logs.size.mean(), logs.length.mean(), batch[better].mean(), peak[better].mean())
+    return middle, float(level[better].mean())
+
+
+class _Problem:
+    """The runs that did not diverge, and the priors, as a function to minimise."""
+
+    def __init__(self, trials: Trials, prior: Surface, tuned: bool) -> None:
+        kept = ~trials.diverged
+        logs, loss = Point(*np.array(trials.logs)[:, kept]), np.log(trials.loss[kept])
+        self.origin, self.origin_loss = _middle(logs, loss, prior)
+        self.at = Point(*(np.array(logs).T - self.origin).T)
+        in_tokens = trials.unit == "tokens"
+        self.overtraining = in_tokens * (self.origin.length - self.origin.size - np.log(20))
+        self.cell = trials.cell[kept]
+        self.cells = cells = trials.cell.max() + 1
+
+        best_of_cell = [
+            np.where(self.cell == cell, loss, np.inf).argmin() for cell in set(self.cell)
+        ]
+        self.tuned = np.array(best_of_cell if tuned else [], dtype=np.intp)
+        # What is observed: every run's loss, then the peak and the batch of those that are tuned.
+        tuned_settings = self.at.peak[self.tuned], self.at.batch[self.tuned]
+        self.observed = np.concatenate([loss - self.origin_loss, *tuned_settings])
+        self.observed_cell = np.concatenate([self.cell, *2 * [self.cell[self.tuned]]])
+
+        self.prior_mean = np.concatenate([prior, np.zeros(cells * OFFSETS)])
+        self.prior_spread = np.concatenate([priors.SPREAD, np.tile(priors.CELL_SPREAD, cells)])
+        self.one_batch = not varies(logs.batch)
+        if self.one_batch:  # any sign of a better batch would be the floor's misfit in disguise
+            self.prior_spread[OF_BATCH] = 1e-3
+        self.spread = self.prior_spread
+
+    def predict(self, surface: Surface, unknowns: Array) -> tuple[Array, Array]:
+        """The expected value and the log scatter of all that was observed, for each surface."""
+        level, peak, batch = unknowns[PARAMETERS:].reshape(-1, OFFSETS)[self.cell].T
+        surface = surface._replace(
+            level=surface.level + level, peak=surface.peak + peak, batch=surface.batch + batch
+        )
+        size, length = self.at.size, self.at.length
+        excess = surface.excess(self.at)
+        expected = [surface.floor(size, length, self.overtraining) + excess]
+        scatter = [surface.scatter(excess)]
+        if len(self.tuned):
+            best = surface.best_peak(size, length, self.at.batch), surface.best_batch(size, length)
+            expected += [setting[:, self.tuned] for setting in best]
+            scatter += [np.full_like(expected[-1], spread) for spread in priors.TUNED_SPREAD]
+        return np.hstack(expected), np.log(np.hstack(scatter))
+
+    def cost(self, unknowns: Array, blur: float) -> float:
+        """The negative log posterior."""
+        expected, log_scatter = self.predict(Surface.of(unknowns[None, :PARAMETERS]), unknowns)
+        errors = (self.observed - expected) / (blur * np.exp(log_scatter))
+        misfit = (ERROR_FREEDOM + 1) / 2 * np.log1p(errors**2 / ERROR_FREEDOM) + log_scatter
+        return float(misfit.sum() + np.sum(((unknowns - self.prior_mean) / self.spread) ** 2) / 2)
+
+    def newton_step(self, unknowns: Array, blur: float) -> tuple[Array, Array]:
+        """The step toward the mode, and the information that the runs and priors hold."""
+        expected, log_scatter = self.predict(nudged(unknowns), unknowns)
+        scatter = blur * np.exp(log_scatter[0])
+        errors = (self.observed - expected[0]) / scatter
+        weights = (ERROR_FREEDOM + 1) / (ERROR_FREEDOM + errors**2)
+        by_mean = with_offsets(slopes(expected) / scatter[:, None], self.observed_cell, self.cells)
+        by_scatter = with_offsets(slopes(log_scatter), self.observed_cell, self.cells)
+        if blur > 1:
+            by_scatter[:] = 0  # or the fitted noise would shrink to undo the blur
+
+        downhill = by_mean.T @ (weights * errors) + by_scatter.T @ (weights * errors**2 - 1)
+        downhill -= (unknowns - self.prior_mean) / self.spread**2
+        by_mean *= np.sqrt(weights * (ERROR_FREEDOM + 1) / (ERROR_FREEDOM + 3))[:, None]
+        by_scatter *= np.sqrt(2 * ERROR_FREEDOM / (ERROR_FREEDOM + 3))
+        information = by_mean.T @ by_mean + by_scatter.T @ by_scatter + np.diag(self.spread**-2)
+        return np.linalg.solve(information, downhill), information
+
+    def descend(self, unknowns: Array, blur: float, steps: int) -> tuple[Array, Array]:
+        """Better unknowns, and their covariance."""
+        cost = self.cost(unknowns, blur)
+        for _ in range(steps):
+            step, information = self.newton_step(unknowns, blur)
+            step /= max(1, np.abs(step).max())  # no factor moves by more than e at once
+            for share in 0.5 ** np.arange(8):
+                gain = cost - self.cost(unknowns + share * step, blur)
+                if gain > 0:
+                    unknowns, cost = unknowns + share * step, cost - gain
+                    break
+            if gain < 0.01:
+                break
+        return unknowns, np.asarray(np.linalg.inv(information))
+
+    def adapt_spreads(self, unknowns: Array, covariance: Array) -> float:
+        """Refit the priors' widths, which gives them heavy tails. Returns the greatest change."""
+        squares = (unknowns - self.prior_mean) ** 2
+        measured = 1 - np.diag(covariance) / self.spread**2  # 1 where the runs decide it alone
+        for shared in (squares, measured):  # the cells have one width for each kind of offset
+            offsets = shared[PARAMETERS:].reshape(-1, OFFSETS)
+            offsets[:] = offsets.sum(axis=0)
+        freedom = np.where(np.arange(len(unknowns)) < PARAMETERS, PRIOR_FREEDOM, CELL_FREEDOM)
+        spread = np.sqrt((freedom * self.prior_spread**2 + squares) / (freedom + measured))
+        change = np.abs(np.log(spread / self.spread)).max()
+        self.spread = spread
+        return float(change)
+
+    def lean_on_usual_powers(self, unknowns: Array) -> None:
+        """Give the cells less say in the powers, unless they show powers that are plainly unusual.
+
+        The cells of one size stray together, so a slope measured over a few sizes holds less well
+        beyond them than their scatter suggests.
+        """
+        gap = Surface(*(unknowns - self.prior_mean)[:PARAMETERS])
+        gaps = np.hypot(
+            [gap.peak_by_size, gap.batch_by_size], [gap.peak_by_length, gap.batch_by_length]
+        )
+        usual = np.exp(-((gaps / priors.UNUSUAL_POWER) ** 4))
+        of_settings = self.spread[PARAMETERS:].reshape(-1, OFFSETS)[:, 1:]
+        of_settings[:] = np.maximum(of_settings, usual * priors.SHARED_SPREAD)
+
+
+def pool(sweeps: list[Trials]) -> Surface:
+    """The prior that whole sweeps give for the next one. The textbook counts as one more."""
+    between = np.diag(np.square(priors.SPREAD))
+    weights, values = [np.linalg.inv(between)], [np.array(priors.TEXTBOOK)]
+    for trials in sweeps:
+        fitted = estimate(trials, priors.TEXTBOOK)
+        weights.append(np.linalg.inv(between + fitted.covariance[:PARAMETERS, :PARAMETERS]))
+        values.append(fitted.mode[:PARAMETERS])
+    mean = np.linalg.solve(np.sum(weights, axis=0), np.einsum("sij,sj->i", weights, values))
+    mean[:OFFSETS] = 0  # these are measured from each sweep's own middle
+    return Surface(*mean.tolist())

@@ -1,0 +1,112 @@
+"""Which runs to make next: those that cut the target's expected regret most for their compute."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+
+from lrplan.forecast.sweep import estimation
+from lrplan.forecast.sweep.cliff import Cliff
+from lrplan.forecast.sweep.estimation import OFFSETS, PARAMETERS, Estimate
+from lrplan.forecast.sweep.surface import Array, Point
+from lrplan.forecast.sweep.trials import SAME, Trials, group, varies
+
+DOUBLING = np.log(2)
+PEAK_MOVES = DOUBLING * np.array([-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5])
+BATCH_MOVES = DOUBLING * np.array([-2, -1, 0, 1, 2])
+GROWTH = 3  # a new size or length is this many times the greatest so far
+MOST_LEVELS = 8
+FEWEST_STEPS = 100
+# Any run takes some trouble: this share of the compute so far. Without that, the cheapest cell
+# would be chosen long after it had anything to teach.
+OVERHEAD = 0.01
+
+
+def choose_runs(
+    trials: Trials, estimate: Estimate, cliff: Cliff | None, target: Point, count: int
+) -> Point:
+    """Greedy Bayesian design, on the surface made linear. `target.batch` may be None."""
+    made = estimate.centred(trials.logs)
+    runs, cell = _candidates(trials, estimate, cliff, target)
+    covariance, by_unknown = _linear_model(trials, estimate, runs, cell)
+    noise = 2 * estimate.surface.scatter(estimate.surface.excess(runs)) ** 2  # Student's variance
+    by_optimum = _optimum_slopes(estimate, target)
+    cost = np.exp(runs.size + runs.length) + OVERHEAD * np.exp(made.size + made.length).sum()
+
+    # How each candidate's loss covaries with the unknowns. Choosing a run explains part of it away.
+    covaries = by_unknown @ covariance
+    settings = np.column_stack(runs)
+    is_new = np.array([np.abs(np.column_stack(made) - run).max(1).min() > 0.1 for run in settings])
+    chosen: list[int] = []
+    while len(chosen) < count and is_new.any():
+        variance = np.sum(covaries * by_unknown, axis=1) + noise
+        taught = np.sum((covaries[:, :PARAMETERS] @ by_optimum.T) ** 2, axis=1) / variance
+        best = int(np.where(is_new, taught / cost, -1).argmax())
+        covaries -= np.outer(covaries @ by_unknown[best], covaries[best]) / variance[best]
+        is_new[best] = False
+        chosen.append(best)
+    return Point(*settings[chosen].T)
+
+
+def _levels(logs: Array, target: float) -> Array:
+    """The sizes or lengths that were run, and one greater, since a slope needs two."""
+    levels = logs[np.unique(group(logs), return_index=True)[1]]
+    levels = levels[np.unique(np.linspace(0, len(levels) - 1, MOST_LEVELS).round().astype(int))]
+    greater = min(levels[-1] + np.log(GROWTH), target)
+    return np.append(levels, greater) if greater > levels[-1] + SAME else levels
+
+
+def _candidates(
+    trials: Trials, estimate: Estimate, cliff: Cliff | None, target: Point
+) -> tuple[Point, Array]:
+    """Runs around the best settings of each size and length, and the number of each one's cell."""
+    made, surface = estimate.centred(trials.logs), estimate.surface
+    keeps_batch = target.batch is not None and not varies(np.append(made.batch, target.batch))
+    fewest_steps = min(np.log(FEWEST_STEPS), np.min(trials.logs.length - trials.logs.batch))
+    largest_batch = estimate.origin.length - estimate.origin.batch - fewest_steps
+    cells = product(_levels(made.size, target.size), _levels(made.length, target.length))
+    rows = []
+    for cell, (size, length) in enumerate(cells):
+        # Whole doublings from a batch that was run, as those are known to suit the hardware.
+        doublings = round((surface.best_batch(size, length) - made.batch[0]) / DOUBLING)
+        batches = made.batch[0] + doublings * DOUBLING + BATCH_MOVES
+        allowed = (batches >= -estimate.origin.batch) & (batches <= length + largest_batch + SAME)
+        for batch in [target.batch] if keeps_batch else batches[allowed]:
+            peaks = surface.best_peak(size, length, batch) + PEAK_MOVES
+            highest = made.peak.max() + 2 * DOUBLING
+            if cliff:
+                highest = min(highest, cliff.limit(size, length, batch, 0.5))
+            peaks -= max(peaks[-1] - highest, 0)
+            rows += [(size, length, batch, peak, cell) for peak in peaks]
+    *settings, numbers = np.array(rows).T
+    return Point(*settings), numbers.astype(int)
+
+
+def _linear_model(
+    trials: Trials, estimate: Estimate, runs: Point, cell: Array
+) -> tuple[Array, Array]:
+    """The unknowns' covariance, with offsets for new cells, and the candidates' slopes in them."""
+    made = estimate.centred(trials.logs)
+    known_cells = trials.cell.max() + 1
+    owner = known_cells + cell
+    for number, rows in enumerate(trials.cells()):
+        size, length = made.size[rows[0]], made.length[rows[0]]
+        owner[np.hypot(runs.size - size, runs.length - length) < 2 * SAME] = number
+    cells = known_cells + cell.max() + 1
+    fresh = np.concatenate([np.zeros(PARAMETERS), np.tile(estimate.cell_spread**2, cells)])
+    covariance = np.diag(fresh)
+    known = PARAMETERS + OFFSETS * known_cells
+    covariance[:known, :known] = estimate.covariance
+    slopes = estimation.slopes(estimate.log_loss(estimation.nudged(estimate.mode), runs))
+    return covariance, estimation.with_offsets(slopes, owner, cells)
+
+
+def _optimum_slopes(estimate: Estimate, target: Point) -> Array:
+    """How the parameters move the target's best settings, scaled so that squares are regret."""
+    nudged, surface = estimation.nudged(estimate.mode), estimate.surface
+    best_batch = nudged.best_batch(target.size, target.length)
+    batch = best_batch[0] if target.batch is None else target.batch
+    by_peak = estimation.slopes(nudged.best_peak(target.size, target.length, batch))
+    weight = np.exp(surface.batch_steepness / 2) if target.batch is None else 0
+    return np.vstack([by_peak, weight * estimation.slopes(best_batch)])

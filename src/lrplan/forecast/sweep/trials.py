@@ -1,0 +1,90 @@
+"""The finished runs of a sweep, grouped into cells of one size and one length."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lrplan.forecast.sweep.surface import Array, Point
+
+Mask = NDArray[np.bool_]
+Labels = NDArray[np.intp]
+Unit = Literal["tokens", "samples", "steps"]
+
+SAME = 0.04
+"""Logs that differ by less than this are one setting, rounded in two ways."""
+MOST_CELLS = 64
+# A run has diverged if it ends this far above what the other runs show that it could reach.
+DIVERGED = np.log(1.3)
+STEEPEST_FLOOR = 0.15
+
+
+@dataclass(frozen=True)
+class Trials:
+    """One entry for each run. `loss` is infinite for a run that diverged."""
+
+    params: Array
+    length: Array
+    batch: Array
+    peak: Array
+    loss: Array
+    unit: Unit = "tokens"  # of both the length and the batch
+    batch_known: bool = True  # if not, the runs share one batch, which is written as 1
+    seq_len: int | None = None
+
+    @cached_property
+    def logs(self) -> Point:
+        return Point(*np.log([self.params, self.length, self.batch, self.peak]))
+
+    @cached_property
+    def cell(self) -> Labels:
+        """Each run's cell, numbered by size and then length. Scattered runs get coarser cells."""
+        tolerance = SAME
+        while True:
+            sizes, lengths = group(self.logs.size, tolerance), group(self.logs.length, tolerance)
+            cells, labels = np.unique(sizes * len(self.loss) + lengths, return_inverse=True)
+            if len(cells) <= MOST_CELLS:
+                return labels
+            tolerance *= 1.5
+
+    def cells(self) -> list[Labels]:
+        """The rows of each cell."""
+        return [np.flatnonzero(self.cell == cell) for cell in range(self.cell.max() + 1)]
+
+    def best_of(self, rows: Labels) -> int:
+        return int(rows[self.loss[rows].argmin()])
+
+    @cached_property
+    def diverged(self) -> Mask:
+        """Runs that blew up, or ended far above the rest for a reason other than a low peak."""
+        size, length, _, peak = self.logs
+        loss = np.log(self.loss)
+        diverged: Mask = np.isinf(loss)
+        far_above = np.zeros_like(diverged)
+        for rows in self.cells():
+            best = self.best_of(rows)
+            shortfall = np.maximum(size[best] - size, 0) + np.maximum(length[best] - length, 0)
+            far_above |= loss > loss[best] + STEEPEST_FLOOR * shortfall + DIVERGED
+        sound = ~far_above & ~diverged
+        for rows in self.cells():
+            no_smaller = sound & (size > size[rows].min() - SAME)
+            best_there = peak[no_smaller][loss[no_smaller].argsort()[:1]]
+            diverged[rows] |= far_above[rows] & (peak[rows] > best_there.max(initial=-np.inf))
+        return diverged
+
+
+def group(logs: Array, tolerance: float = SAME) -> Labels:
+    """Number the values from the lowest up. Those within `tolerance` share a number."""
+    starts: list[float] = []
+    for value in np.unique(logs):
+        if not starts or value > starts[-1] + tolerance:
+            starts.append(value)
+    return np.searchsorted(starts, logs, side="right") - 1
+
+
+def varies(logs: Array) -> bool:
+    return bool(np.ptp(logs) > SAME)
