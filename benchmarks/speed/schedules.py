@@ -13,65 +13,26 @@ import lrplan as lp
 
 N, PEAK = 1_000_000, 1e-3
 COSINE = lrsched.cosine(base_lr=PEAK, min_lr=0, total_steps=N)
-DROPS = [300_000, 600_000, 900_000]
 # Our text form, then the same curve in lrsched and in Optax, where they have it.
 FAMILIES = {
-    "constant": ("constant(1e-3)", lrsched.constant(lr=PEAK), None),
     "step_decay": (
         "step_decay(1e-3, every=100k, gamma=0.5)",
         lrsched.step_decay(base_lr=PEAK, drop=0.5, step_size=100_000),
         optax.exponential_decay(PEAK, 100_000, 0.5, staircase=True),
-    ),
-    "multistep": (
-        f"multistep(1e-3, milestones={DROPS})",
-        lrsched.multi_step(base_lr=PEAK, milestones=DROPS, gamma=0.1),
-        optax.piecewise_constant_schedule(PEAK, dict.fromkeys(DROPS, 0.1)),
     ),
     "exponential": (
         "exponential(1e-3, gamma=0.99999)",
         lrsched.exponential(base_lr=PEAK, gamma=0.99999),
         optax.exponential_decay(PEAK, 1, 0.99999),
     ),
-    "cosine": ("cosine(1e-3, total=1M)", COSINE, optax.cosine_decay_schedule(PEAK, N)),
     "warmup + cosine": (
         "cosine(1e-3, warmup=1%, total=1M)",
         lrsched.with_warmup(COSINE, warmup_steps=10_000, start_lr=0),
         optax.warmup_cosine_decay_schedule(0, PEAK, 10_000, N),
     ),
-    "linear": (
-        "linear(1e-3, total=1M)",
-        lrsched.linear(base_lr=PEAK, end_lr=0, total_steps=N),
-        optax.linear_schedule(PEAK, 0, N),
-    ),
-    "polynomial": (
-        "polynomial(1e-3, power=1.5, total=1M)",
-        lrsched.polynomial(base_lr=PEAK, end_lr=0, total_steps=N, power=1.5),
-        optax.polynomial_schedule(PEAK, 0, 1.5, N),
-    ),
     "restarts": (
         "restarts(1e-3, period=100k)",
         lrsched.cosine_restarts(base_lr=PEAK, min_lr=0, period=100_000, t_mult=1),
-        None,
-    ),
-    "restarts, growing": (
-        "restarts(1e-3, period=1000, growth=2)",
-        lrsched.cosine_restarts(base_lr=PEAK, min_lr=0, period=1000, t_mult=2),
-        None,
-    ),
-    "inverse_sqrt, noam": (
-        "inverse_sqrt(1e-3, warmup=4000)",
-        lrsched.inverse_sqrt(base_lr=PEAK, warmup_steps=4000),
-        None,
-    ),
-    "inverse_time": ("inverse_time(1e-3, timescale=1000)", None, None),
-    "one_cycle": (
-        "one_cycle(1e-3, rise=30%, shape=cosine, total=1M)",
-        lrsched.one_cycle(max_lr=PEAK, total_steps=N, pct_start=0.3, initial_div=25, final_div=1e4),
-        jax.vmap(optax.cosine_onecycle_schedule(N, PEAK)),
-    ),
-    "cyclic": (
-        "cyclic(1e-4, 1e-3, period=4000)",
-        lrsched.triangular(min_lr=1e-4, max_lr=PEAK, step_size=2000),
         None,
     ),
     "wsd": (
@@ -99,26 +60,17 @@ def calling(schedule):
     return job
 
 
-class Idle:
-    """The least that calling any Python object, rather than a function, can cost."""
-
-    def __call__(self, step):
-        return PEAK
-
-
 def scalars():
     header("One call, at random steps", *RACE)
     for name, (text, peer, _) in FAMILIES.items():
         ours = calling(lp.parse(text))
-        if peer:
-            race(name, ours, {"lrsched": calling(peer)}, calls=len(STEPS), rounds=25)
-        else:
-            row(name, best_times(ours)[0] / len(STEPS), "", "")
+        race(name, ours, {"lrsched": calling(peer)}, calls=len(STEPS), rounds=25)
+    text, _, eager = FAMILIES["warmup + cosine"]
+    s = lp.parse(text)
     race(
-        "an object that does nothing",
-        calling(Idle()),
-        {"lrsched constant": calling(FAMILIES["constant"][1])},
-        len(STEPS),
+        "warmup + cosine, against Optax",
+        lambda: s(500_000),
+        {"Optax": lambda: float(eager(500_000))},
     )
     s = lp.restarts(PEAK, period=1000, growth=1.5)
     near, far = best_times(lambda: s(10), lambda: s(10**12))
@@ -186,6 +138,11 @@ def large():
     def summarise():
         return lp.analysis.sums(huge), lp.analysis.remarks(huge), huge.phases
 
+    def extend_often():
+        s = lp.cosine(PEAK, end="10%", total=2000)
+        for taken in range(1000, N + 1, 1000):
+            s = s.extend(at=taken, total=taken + 2000)
+
     summarise()
     tracemalloc.start()
     summarise()
@@ -196,6 +153,7 @@ def large():
         "parse a family": lambda: lp.parse(short),
         "1,000 phases: build": build,
         "1,000 phases: parse": lambda: lp.parse(long),
+        "1,000 extensions": extend_often,
         "1M points: build": lambda: lp.interpolate(at, values),
         "1M points: parse": lambda: lp.parse(longest),
         f"summary of 10^12 steps ({memory:.0f} MB)": summarise,

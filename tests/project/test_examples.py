@@ -11,15 +11,29 @@ from pathlib import Path
 import pytest
 
 import lrplan as lp
+from lrplan.core.calls import BUILDERS
+from lrplan.importers import formats as importers
+from lrplan.logs import formats as logs
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(ROOT / "examples")
+
+
+@pytest.fixture(autouse=True)
+def tables_are_restored():
+    """A page may add a family or a format, which the other tests must not see."""
+    builders, importer_rows, log_rows = dict(BUILDERS), [*importers.FORMATS], [*logs.FORMATS]
+    yield
+    BUILDERS.clear()
+    BUILDERS.update(builders)
+    importers.FORMATS[:] = importer_rows
+    logs.FORMATS[:] = log_rows
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
@@ -29,7 +43,7 @@ def test_example(script, capsys):
     assert accuracy >= (97 if script.name == "digits_pytorch.py" else 94)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.relative_to(ROOT).as_posix())
 def test_page(page, cli):
     text, names = page.read_text(encoding="utf-8"), {"__name__": "page"}
     for block in re.findall(r"^```python\n(.*?)^```", text, re.M | re.S):
@@ -44,6 +58,18 @@ def test_page(page, cli):
         }
     for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", text):
         assert (page.parent / link).exists(), link
+
+
+def test_the_notebook(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [output.data for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert {"image/png", "image/svg+xml", "text/html"} <= {kind for data in shown for kind in data}
+    assert max(len(data["text/plain"]) for data in shown) < 300
+    assert any("restarted from its beginning" in data.get("text/html", "") for data in shown)
 
 
 def test_the_reference_lists_every_public_name():

@@ -43,12 +43,6 @@ def argument_in_steps(schedule: Schedule) -> str | None:
     return next((name for name, size in lengths_in(schedule) if not isinstance(size, str)), None)
 
 
-def _argument_in_steps(call: Call) -> str | None:
-    from types import SimpleNamespace
-
-    return argument_in_steps(SimpleNamespace(_call=call))  # type: ignore[arg-type]
-
-
 def period_may_be_fractional(call: Call) -> bool:
     """Whether `round_period` could make a difference to this call."""
     if "round_period" not in call.builder.parameters:
@@ -97,18 +91,18 @@ def _edited(call: Call, edit: Callable[[Builder, str, Any], Any], **extra: Any) 
     """Make the call again, with each argument (or each item of a list) passed through `edit`."""
 
     def edited_arguments(call: Call) -> dict[str, Any]:
-        return {
-            name: [edit(call.builder, name, item) for item in value]
-            if isinstance(value, tuple)
-            else edit(call.builder, name, value)
-            for name, value in call.arguments
-        }
+        arguments = {}
+        for name, value in call.arguments:
+            if isinstance(value, tuple):
+                arguments[name] = [edit(call.builder, name, item) for item in value]
+            else:
+                arguments[name] = edit(call.builder, name, value)
+        return arguments
 
     arguments = edited_arguments(call)
     for change in call.earlier:
-        arguments["self"] = build(
-            change.name, {"self": arguments["self"], **edited_arguments(change)}
-        )
+        changed = build(change.name, {"self": arguments["self"], **edited_arguments(change)})
+        arguments["self"] = changed
     return build(call.name, {**arguments, **extra})
 
 

@@ -22,7 +22,8 @@ MAX_CHANGES = 2000
 
 BUILDERS: dict[str, Builder] = {}
 """Everything that a text or dict form may call, by name."""
-SIGNATURES = BUILDERS
+
+_SELF = Kind(lambda _, schedule: schedule, "schedule")
 
 
 class Traits(NamedTuple):
@@ -63,9 +64,8 @@ class Builder:
     @cached_property
     def kinds(self) -> dict[str, Kind]:
         hints = get_type_hints(self.function, include_extras=True)
-        kinds = {name: _kind_in(hints.get(name)) for name in self.parameters}
         return {
-            name: kind or Kind(lambda _, value: value, "schedule") for name, kind in kinds.items()
+            name: _SELF if name == "self" else _kind_in(hints[name]) for name in self.parameters
         }
 
     @cached_property
@@ -110,13 +110,13 @@ class Builder:
         return {**given, **kwargs}
 
 
-def _kind_in(annotation: Any) -> Kind | None:
+def _kind_in(annotation: Any) -> Kind:
     """The kind that a type such as `Level` or `Level | None` carries."""
     for option in (annotation, *get_args(annotation)):
         for note in getattr(option, "__metadata__", ()):
             if isinstance(note, Kind):
                 return note
-    return None
+    raise TypeError(f"a builder's parameters take the types in core.arguments, not {annotation}.")
 
 
 class Call(NamedTuple):
@@ -140,11 +140,6 @@ class Call(NamedTuple):
         (owner, *own_arguments), (_, *arguments) = change.arguments, self.arguments
         earlier = (*change.earlier, Call(change.builder, tuple(own_arguments)))
         return Call(self.builder, (owner, *arguments), earlier)
-
-    def argument_in_steps(self) -> str | None:
-        from lrplan.core.anatomy import _argument_in_steps
-
-        return _argument_in_steps(self)
 
 
 def build(name: str, arguments: Mapping[str, Any]) -> Schedule:

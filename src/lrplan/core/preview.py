@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from lrplan.core.anatomy import lengths_in
-from lrplan.core.durations import MAX_STEPS, RunFacts, is_share, read_amount
+from lrplan.core.durations import MAX_STEPS, is_share, read_amount
 from lrplan.core.errors import MissingFact
 
 if TYPE_CHECKING:
@@ -87,23 +87,23 @@ def _seconds(length: float | str) -> float:
 def _with_stand_ins(schedules: Sequence[Schedule], steps: int) -> Preview:
     """The schedules in a run of `steps`, which lasts as long as the longest time in them."""
     seconds = max((_seconds(length) for s in schedules for _, length in lengths_in(s)), default=0)
-    timed = RunFacts(seconds_per_step=seconds / steps or None)
-    try:
-        bound = [_filled(schedule, timed) for schedule in schedules]
-        return Preview(bound, _stop(bound), "time", seconds / steps)
-    except MissingFact as missing:
-        if missing.fact != "steps":
-            raise
-    # A time is then only a part of the run, such as its warmup.
-    untimed = RunFacts(steps, seconds_per_step=10 * seconds / steps or None)
-    bound = [_filled(schedule, untimed) for schedule in schedules]
+    speed = seconds / steps or None
+    lacking = [s for s in schedules if not s.is_complete and not _has_length_in_steps(s)]
+    is_timed = any(s.bind(seconds_per_step=speed).is_complete for s in lacking)
+    if speed and not is_timed:
+        speed *= 10  # the time is only a part of the run, such as its warmup
+    bound = [_filled(schedule, steps, speed) for schedule in schedules]
+    if speed and is_timed:
+        return Preview(bound, _stop(bound), "time", speed)
     stop = max(steps, *(schedule.total or 0 for schedule in bound))
     return Preview(bound, stop, "share of the run", 1 / steps)
 
 
-def _filled(schedule: Schedule, stand_ins: RunFacts) -> Schedule:
+def _filled(schedule: Schedule, steps: int, speed: float | None) -> Schedule:
     if not schedule.is_complete and not _has_length_in_steps(schedule):
-        schedule = schedule.bind(**{**stand_ins.known(), **schedule.run.known()})
+        schedule = schedule.bind(seconds_per_step=schedule.run.seconds_per_step or speed)
+        if not schedule.is_complete:
+            schedule = schedule.bind(steps=steps)
     _ = schedule.curve  # names a fact that is still missing
     return schedule
 

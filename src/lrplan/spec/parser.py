@@ -74,7 +74,8 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self.text, self.tokens = text, 0
         self.match = re.compile(_TOKEN, re.VERBOSE | re.ASCII).match
-        self.kind, self.word, self.unit, self.start, self.end = "", "", "", 0, 0
+        self.kind = self.word = self.unit = ""  # of the current token
+        self.start = self.end = 0
         self.advance()
 
     def advance(self) -> str:
@@ -148,16 +149,21 @@ class _Parser:
             return self.named(self.advance(), depth)
         if self.kind == "numbers":
             return self.numbers()
-        for opening, closing in ("[]", "()"):
-            if self.accept(opening):
-                items, is_list = [], opening == "["
-                while not self.accept(closing):
-                    items.append(self.product(depth + 1))
-                    if self.word != closing:
-                        self.expect(",")
-                        is_list = True
-                return items if is_list or not items else items[0]
+        if self.accept("["):
+            return self.bracketed("]", depth)
+        if self.accept("("):
+            return self.bracketed(")", depth)
         raise self.error("a schedule or a value")
+
+    def bracketed(self, closing: str, depth: int) -> Any:
+        """A list, or the one value in round brackets that have no comma."""
+        items, is_list = [], closing == "]"
+        while not self.accept(closing):
+            items.append(self.product(depth + 1))
+            if self.word != closing:
+                self.expect(",")
+                is_list = True
+        return items if is_list or not items else items[0]
 
     def numbers(self) -> Any:
         """A long list of plain numbers, read at C speed."""

@@ -1,4 +1,4 @@
-"""Changes of plan, which keep the steps already taken. The simpler one, a cooldown, is here too.
+"""Changes of plan, which keep the steps already taken: what they share, and the cooldown.
 
 A run may be changed thousands of times, so nothing here recurses from one change to the next.
 """

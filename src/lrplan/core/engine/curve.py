@@ -99,11 +99,13 @@ class Curve:
         _, piece, origin = self.segments[self._index(step)]
         return float(piece.rate(step - origin))
 
-    def stretch_at(self, step: int) -> tuple[int, int, Formula]:
+    def segment_at(self, step: int) -> tuple[int, int, Formula]:
         """The start, the stop and the formula of the segment that holds `step`."""
         index = self._index(step)
         segment, *later = self.segments[index : index + 2]
         return segment.start, later[0].start if later else LAST_STEP, segment.formula(SCALAR)
+
+    stretch_at = segment_at
 
     def reach(self, step: int) -> float:
         """The rate that the curve arrives at by `step`, before any jump there."""
