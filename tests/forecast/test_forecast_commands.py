@@ -235,3 +235,24 @@ def test_the_log_of_a_branch_needs_its_schedule(cli, tmp_path):
     assert ran.code == 2 and "branch.csv" in ran.err and "--schedule" in ran.err
     given = ["--schedule", "log", "--schedule", branch]
     assert wsd_loss(cli, *logs, *given) == pytest.approx(true_final(WSD), abs=0.01)
+
+
+def test_an_export_of_several_runs_is_several_runs(tmp_path):
+    rows = [
+        f"{path.stem},{line}"
+        for path in write_logs(tmp_path)
+        for line in path.read_text().splitlines()[1:]
+    ]
+    export = tmp_path / "all.csv"
+    export.write_text("\n".join(["run,step,lr,loss", *rows]))
+    law = forecast.fit(export)
+    assert [run.name for run in law.runs] == ["all.csv: run0", "all.csv: run1", "all.csv: run2"]
+    assert law.rank([WSD])[0].loss == pytest.approx(true_final(WSD), abs=0.005)
+
+
+def test_a_count_that_begins_again_is_asked_about(cli, tmp_path):
+    first, second = (path.read_text() for path in write_logs(tmp_path)[:2])
+    (tmp_path / "two.csv").write_text(first + second.partition("\n")[2])
+    ran = cli("forecast", tmp_path / "two.csv", "--for", WSD)
+    assert ran.code == 2 and "--run" in ran.err
+    assert wsd_loss(cli, tmp_path / "two.csv", "--run", "last") < 3.1

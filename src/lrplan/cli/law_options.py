@@ -6,17 +6,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from lrplan.cli import options
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError
-from lrplan.core.schedule import Schedule
 
 if TYPE_CHECKING:  # imported where it is used, since `lrplan --help` must work without SciPy
-    from lrplan.forecast import Law
+    from lrplan.forecast import Law, LogOptions
 
 Logs = Annotated[
     list[str] | None,
@@ -48,10 +47,18 @@ def runs_or_law(logs: list[str], stored: Path | None) -> list[str] | Law:
     return Law.load(stored) if stored else logs
 
 
-def read_schedules(sources: list[str] | None, facts: RunFacts) -> list[Schedule | None]:
-    """What each --schedule names. --steps is the new run's length, so it is not theirs."""
-    facts = facts._replace(steps=None)
-    return [None if each == "log" else options.read_schedule(each, facts) for each in sources or []]
+def log_reading(context: typer.Context, facts: RunFacts) -> LogOptions:
+    """The command's options that say how to read the logs."""
+    from lrplan.forecast import LogOptions
+
+    given = context.params
+    reading = {name: given[name] for name in LogOptions.__annotations__ if name in given}
+    facts = facts._replace(steps=None)  # --steps is the new run's length, not the logs'
+    reading["schedules"] = [
+        None if source == "log" else options.read_schedule(source, facts)
+        for source in given["schedules"] or ()
+    ]
+    return cast(LogOptions, reading)
 
 
 @contextmanager

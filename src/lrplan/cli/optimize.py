@@ -13,6 +13,7 @@ from lrplan.core.durations import RunFacts
 
 
 def optimize(
+    context: typer.Context,
     steps: Annotated[
         int,
         typer.Option(parser=options.count, metavar="N", help="The new run's length, in updates."),
@@ -34,7 +35,10 @@ def optimize(
     steps_per_epoch: options.StepsPerEpoch = None,
     tokens_per_step: options.TokensPerStep = None,
     samples_per_step: options.SamplesPerStep = None,
+    run: log_options.Run = None,
     step_column: log_options.StepColumn = None,
+    epoch_column: log_options.EpochColumn = None,
+    log_every: log_options.LogEvery = None,
     lr_column: log_options.LrColumn = None,
     loss_column: log_options.LossColumn = None,
     json: options.Json = False,
@@ -51,14 +55,7 @@ def optimize(
             peak=peak,
             warmup=warmup,
             save=save,
-            schedules=law_options.read_schedules(schedules, facts),
-            run_warmup=run_warmup,
-            step_column=step_column,
-            lr_column=lr_column,
-            loss_column=loss_column,
-            steps_per_epoch=steps_per_epoch,
-            tokens_per_step=tokens_per_step,
-            samples_per_step=samples_per_step,
+            **law_options.log_reading(context, facts),
         )
     for note in result.notes:
         output.note(note)

@@ -12,6 +12,7 @@ require("scipy", extra="tools")
 from lrplan.forecast.curves.answers import Gain, Prediction, Ranked, RunFit  # noqa: E402
 from lrplan.forecast.curves.law import Law  # noqa: E402
 from lrplan.forecast.curves.law_fitting import LeftOutWarning, fit  # noqa: E402
+from lrplan.forecast.curves.logged_runs import LogOptions  # noqa: E402
 from lrplan.forecast.curves.one_call import optimize, rank  # noqa: E402
 from lrplan.forecast.curves.optimum import Optimum  # noqa: E402
 from lrplan.forecast.curves.ranking import Ranking  # noqa: E402
@@ -23,6 +24,7 @@ __all__ = [
     "Gain",
     "Law",
     "LeftOutWarning",
+    "LogOptions",
     "NextRuns",
     "Optimum",
     "PlannedRun",

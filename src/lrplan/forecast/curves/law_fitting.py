@@ -13,7 +13,7 @@ from lrplan.forecast.curves import turns
 from lrplan.forecast.curves.calibration import calibration_for
 from lrplan.forecast.curves.law import Law
 from lrplan.forecast.curves.law_file import Remarks
-from lrplan.forecast.curves.logged_runs import LogOptions, Source, read_runs
+from lrplan.forecast.curves.logged_runs import LogOptions, Source, gather_runs
 from lrplan.forecast.curves.posterior import (
     MAX_POINTS,
     OWN_LEVELS,
@@ -51,7 +51,7 @@ def fit(runs: Iterable[Source], **options: Unpack[LogOptions]) -> Law:
     logged: the first steps are dropped and noise is averaged out. A run that diverged is left
     out, with a warning that `Law.left_out` repeats. One that overfits limits the law's reach.
     """
-    given = read_runs(runs, options)
+    given = gather_runs(runs, options)
     curves, left_out = _usable(given.runs)
     curves, too_short, turn = _while_falling(curves)
     left_out += too_short

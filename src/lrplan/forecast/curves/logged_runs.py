@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from lrplan.families.phases import interpolate
 from lrplan.forecast.curves.profile import WOBBLE
 from lrplan.forecast.curves.runs import MAX_RUNS, Run
 from lrplan.logs import Log, Series
+from lrplan.logs.reading import ReadOptions, which_run
 
 ENOUGH_VALIDATIONS = 12
 UNSEEN_START = 0.02
@@ -25,17 +27,13 @@ UNSEEN_START = 0.02
 Source = Run | Log | str | os.PathLike[str]
 
 
-class LogOptions(TypedDict, total=False):
-    """How to read the runs that are given as logs or paths."""
+class LogOptions(ReadOptions, total=False):
+    """How to read the runs that are given as logs or paths, beside the options of `logs.read`."""
 
     schedules: Sequence[Part | None] | None
     """What each log's run followed, in order. None or "log" takes that one from its rates."""
     run_warmup: int | None
     """The runs' warmup, for logs that start after it."""
-    step_column: str | None
-    lr_column: str | None
-    loss_column: str | None
-    """By default the validation loss, if the logs have a dozen each, or else the training loss."""
     steps_per_epoch: int | None
     tokens_per_step: int | None
     samples_per_step: int | None
@@ -56,21 +54,16 @@ def unit_facts(options: LogOptions) -> dict[str, int | None]:
     }
 
 
-def read_runs(given: Iterable[Source], options: LogOptions) -> GivenRuns:
+def gather_runs(given: Iterable[Source], options: LogOptions) -> GivenRuns:
     for name in options.keys() - LogOptions.__annotations__.keys():
         raise unknown("option", name, LogOptions.__annotations__)
-    sources = _sources(given)
-    names = _names(sources)
-    unread = [
-        (name, source)
-        for name, source in zip(names, sources, strict=True)
-        if not isinstance(source, Run)
-    ]
-    logged = _from_logs([(name, _log(source, options)) for name, source in unread], options)
+    named = _named(_sources(given), options)
+    if len(named) > MAX_RUNS:
+        raise ScheduleError(f"{len(named):,} runs are more than the limit of {MAX_RUNS}.")
+    logged = _from_logs([(name, run) for name, run in named if isinstance(run, Log)], options)
     from_logs = iter(logged.runs)
     runs = [
-        source._replace(name=name) if isinstance(source, Run) else next(from_logs)
-        for name, source in zip(names, sources, strict=True)
+        run._replace(name=name) if isinstance(run, Run) else next(from_logs) for name, run in named
     ]
     return logged._replace(runs=runs)
 
@@ -84,35 +77,34 @@ def _sources(given: Iterable[Source]) -> list[Source]:
             "fit needs a list of Run(schedule, steps, losses), of logs or of their paths, "
             f"not {quoted(given)}."
         )
-    if len(sources) > MAX_RUNS:
-        raise ScheduleError(f"{len(sources):,} runs are more than the limit of {MAX_RUNS}.")
     return sources
 
 
-def _names(sources: list[Source]) -> list[str]:
-    """A run's own name, a file's name where that tells the logs apart, or else its path."""
+def _named(sources: list[Source], options: LogOptions) -> list[tuple[str, Run | Log]]:
+    """Each run by its own name, or by its file's where that tells the logs apart, or its path."""
     files = [Path(source).name for source in sources if not isinstance(source, Run | Log)]
     distinct = all(files) and len(set(files)) == len(files)
-    names = []
+    named: list[tuple[str, Run | Log]] = []
     for number, source in enumerate(sources, 1):
-        if isinstance(source, Run | Log):
-            names.append(str(getattr(source, "name", "") or f"run {number}"))
+        if isinstance(source, Run):
+            named.append((str(source.name or f"run {number}"), source))
+        elif isinstance(source, Log):
+            named.append((source.name or source.source or f"run {number}", source))
         else:
-            names.append(Path(source).name if distinct else os.fspath(source))
-    return names
+            file = Path(source).name if distinct else os.fspath(source)
+            found = _logs_in(source, options)
+            named += [(f"{file}: {log.name}" if found[1:] else file, log) for log in found]
+    return named
 
 
-def _log(source: Log | str | os.PathLike[str], options: LogOptions) -> Log:
-    if isinstance(source, Log):
-        return source
-    return logs.read(
-        source,
-        step_column=options.get("step_column"),
-        lr_column=options.get("lr_column"),
-        loss_column=options.get("loss_column"),
-        steps_per_epoch=options.get("steps_per_epoch"),
-        need_rates=False,
-    )
+def _logs_in(path: str | os.PathLike[str], options: LogOptions) -> list[Log]:
+    """Every run that the file names. Rows that only may be separate runs need `run=`."""
+    reading: dict[str, Any] = {name: options.get(name) for name in ReadOptions.__annotations__}
+    per_epoch = options.get("steps_per_epoch")
+    found = logs.read_runs(path, steps_per_epoch=per_epoch, need_rates=False, **reading)
+    if found[1:] and any(log.told_apart_by != "name" for log in found):
+        raise ScheduleError(f"the log {os.fspath(path)!r} {which_run(found)}")
+    return found
 
 
 def _from_logs(named: list[tuple[str, Log]], options: LogOptions) -> GivenRuns:
@@ -156,6 +148,8 @@ def _from_logs(named: list[tuple[str, Log]], options: LogOptions) -> GivenRuns:
 
 def _losses(read: list[Log], options: LogOptions, notes: list[str]) -> list[Series]:
     """One kind of loss from every log: validation where there is enough, as it is cleaner."""
+    if options.get("val_loss_column"):
+        return [log.val_loss for log in read]
     if options.get("loss_column"):
         return [log.loss for log in read]
     counts = [len(log.val_loss) for log in read]
@@ -170,11 +164,13 @@ def _losses(read: list[Log], options: LogOptions, notes: list[str]) -> list[Seri
 def _logged_schedule(rates: Series, last: int) -> Schedule:
     """The family that gives the logged rates, or else straight lines between them."""
     from lrplan.analysis import identify  # slow to load, and only logs need it
+    from lrplan.analysis.checking import CannotTell
 
     if len(rates) < 2:
         raise ScheduleError("it has no rates. Give `lr_column=`, or each run's `schedules=`.")
-    if found := identify(rates.steps, rates.values).schedule:
-        return found
+    with suppress(CannotTell):
+        if found := identify(rates.steps, rates.values).schedule:
+            return found
     unlogged = np.diff(rates.steps, append=max(last, rates.steps[-1]))
     if unlogged.max() > max(last / 10, 1):
         raise ScheduleError(
