@@ -10,12 +10,12 @@ from lrplan.core.extras import require
 require("scipy", extra="tools")
 
 from lrplan.forecast.curves.answers import Gain, Prediction, Ranked, RunFit  # noqa: E402
+from lrplan.forecast.curves.candidates import Ranking  # noqa: E402
 from lrplan.forecast.curves.law import Law  # noqa: E402
 from lrplan.forecast.curves.law_fitting import LeftOutWarning, fit  # noqa: E402
 from lrplan.forecast.curves.logged_runs import LogOptions  # noqa: E402
 from lrplan.forecast.curves.one_call import optimize, rank  # noqa: E402
 from lrplan.forecast.curves.optimum import Optimum  # noqa: E402
-from lrplan.forecast.curves.ranking import Ranking  # noqa: E402
 from lrplan.forecast.curves.runs import Run  # noqa: E402
 from lrplan.forecast.sweep import Advice, NextRuns, PlannedRun, Sweep, fit_sweep  # noqa: E402
 

@@ -18,11 +18,11 @@ from lrplan.families.annealed import linear
 from lrplan.files import write_whole
 from lrplan.forecast.curves import best_decay, law_file
 from lrplan.forecast.curves.answers import Z90, Gain, Prediction, Ranked, RunFit
+from lrplan.forecast.curves.candidates import Ranking
 from lrplan.forecast.curves.law_file import Remarks
 from lrplan.forecast.curves.limits import Limits
 from lrplan.forecast.curves.posterior import Posterior
 from lrplan.forecast.curves.profile import MAX_STEPS, Floats, RateProfile, profile_of
-from lrplan.forecast.curves.ranking import Ranking
 from lrplan.forecast.curves.runs import whole_steps
 from lrplan.report import figures
 from lrplan.report.result import Block, Reportable
