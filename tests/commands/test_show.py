@@ -78,7 +78,9 @@ def test_no_length_is_drawn_against_the_share_of_the_run(cli):
     assert "100% of the run" in lp.wsd(1, warmup="1%")._repr_svg_()
 
 
-@pytest.mark.parametrize("text", ["wsd(1, warmup=500)", "wsd(1, warmup=1)", "noam(9, warmup=1%)"])
+@pytest.mark.parametrize(
+    "text", ["wsd(1, warmup=500)", "wsd(1, warmup=1)", "wsd(1, warmup=1h)", "noam(9, warmup=1%)"]
+)
 def test_a_picture_that_depends_on_the_length_says_so(cli, text):
     assert "drawn for a run of 10,000 steps" in cli("show", text).out
 

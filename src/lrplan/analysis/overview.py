@@ -149,7 +149,7 @@ class Overview(Reportable):
             {**p._asdict(), "start": position(p.start), "stop": p.stop and position(p.stop)}
             for p in drawn.phases
         ]
-        data = {
+        data: dict[str, Any] = {
             "text": str(schedule),
             "total": schedule.total,
             "peak": drawn.peak,

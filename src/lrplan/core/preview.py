@@ -53,15 +53,15 @@ def preview(schedules: Sequence[Schedule]) -> Preview:
     known = [s.run.steps or s.total or 0 for s in schedules if s.is_complete]
     if len(known) == len(schedules):
         return Preview(schedules, _stop(schedules))
-    steps = max(known, default=0)
-    shown = _with_stand_ins(schedules, steps or _usual_length(schedules))
-    if not steps and shown.stop * _FINER <= MAX_STEPS:
-        finer = _with_stand_ins(schedules, shown.stop * _FINER)
-        if _look_alike(shown, finer):
+    steps = max(known, default=0) or _usual_length(schedules)
+    shown = _with_stand_ins(schedules, steps)
+    if not any(known) and shown.stop * _FINER <= MAX_STEPS:
+        finer = _with_stand_ins(schedules, steps * _FINER)
+        if _look_alike(shown, finer) and not shown.caveat:
             return finer
     if shown.axis == "time":
         return shown._replace(caveat=f"drawn for {write_time(shown.step_size)} a step")
-    return shown._replace(caveat=f"drawn for a run of {shown.stop:,} steps")
+    return shown._replace(caveat=shown.caveat or f"drawn for a run of {steps:,} steps")
 
 
 def _stop(schedules: Sequence[Schedule]) -> int:
@@ -96,7 +96,8 @@ def _with_stand_ins(schedules: Sequence[Schedule], steps: int) -> Preview:
     if speed and is_timed:
         return Preview(bound, _stop(bound), "time", speed)
     stop = max(steps, *(schedule.total or 0 for schedule in bound))
-    return Preview(bound, stop, "share of the run", 1 / steps)
+    caveat = f"drawn for a run of {steps:,} steps in {write_time(speed * steps)}" if speed else ""
+    return Preview(bound, stop, "share of the run", 1 / steps, caveat)
 
 
 def _filled(schedule: Schedule, steps: int, speed: float | None) -> Schedule:

@@ -264,7 +264,7 @@ class Schedule(RateFunction, ConfigField):
 
     def __mul__(self, other: float | Part) -> Schedule:
         if arguments.is_traced(other):  # it has no value to record, so this is a plain function
-            return cast("Schedule", lambda step: other * self(step))
+            return cast("Schedule", lambda step: cast("Any", other) * self(step))
         if callable(other) or isinstance(other, str):
             return self._multiply(other)
         return self._scale(other)

@@ -184,8 +184,8 @@ class Repeated(Transform):
     def piece(self, context: Context) -> composites.Repeat:
         length, period = self.inner.length(context.run), self._own_period(context.run)
         if period is None and self.times and context.available is not None:
-            period = max(Fraction(context.available, self.times), 1)
-            period = round(period) if self.round_period else period
+            share = Fraction(max(context.available, self.times), self.times)
+            period = round(share) if self.round_period else share
             length = math.ceil(period)
         once = self.inner.resolve(context._replace(available=length))
         length = once.total if length is None else length
