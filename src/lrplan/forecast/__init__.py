@@ -10,7 +10,7 @@ from lrplan.core.extras import require
 require("scipy", extra="tools")
 
 from lrplan.forecast.curves.answers import Gain, Prediction, Ranked, RunFit  # noqa: E402
-from lrplan.forecast.curves.candidates import Ranking  # noqa: E402
+from lrplan.forecast.curves.final_losses import Ranking  # noqa: E402
 from lrplan.forecast.curves.law import Law  # noqa: E402
 from lrplan.forecast.curves.law_fitting import LeftOutWarning, fit  # noqa: E402
 from lrplan.forecast.curves.logged_runs import LogOptions  # noqa: E402

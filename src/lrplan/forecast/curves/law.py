@@ -18,7 +18,7 @@ from lrplan.families.annealed import linear
 from lrplan.files import write_whole
 from lrplan.forecast.curves import best_decay, law_file
 from lrplan.forecast.curves.answers import Z90, Gain, Prediction, Ranked, RunFit
-from lrplan.forecast.curves.candidates import Ranking
+from lrplan.forecast.curves.final_losses import Ranking
 from lrplan.forecast.curves.law_file import Remarks
 from lrplan.forecast.curves.limits import Limits
 from lrplan.forecast.curves.posterior import Posterior

@@ -10,7 +10,7 @@ from lrplan.core import arguments
 from lrplan.core.durations import Length, RunFacts
 from lrplan.core.errors import MissingFact, ScheduleError, shorten
 from lrplan.forecast.curves import law_file
-from lrplan.forecast.curves.candidates import Ranking
+from lrplan.forecast.curves.final_losses import Ranking
 from lrplan.forecast.curves.law import Candidates, Law, named_schedules
 from lrplan.forecast.curves.law_fitting import fit
 from lrplan.forecast.curves.logged_runs import LogOptions, Source, unit_facts
