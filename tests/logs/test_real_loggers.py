@@ -1,12 +1,15 @@
 """Logs written by the real loggers."""
 
 import os
+import shutil
 
 import numpy as np
 import pytest
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
+from lrplan import ScheduleError
+from lrplan.analysis import check, identify
 from lrplan.logs import read, read_runs
 
 
@@ -43,6 +46,73 @@ def test_tensorboard_folder_with_a_crash_and_a_resume(tmp_path):
     for attempt, file in enumerate(sorted(tmp_path.glob("runs/*/*"))):
         file.rename(tmp_path / f"events.out.tfevents.{attempt}")
     assert read(tmp_path).rates.values.tolist() == [1] * 30 + [2] * 50
+
+
+def test_tensorboard_purges_what_a_resume_disowns(tmp_path):
+    for attempt, (steps, purge_step) in enumerate(
+        [(range(0, 60, 10), None), (range(55, 80, 5), 30)]
+    ):
+        with SummaryWriter(
+            tmp_path, purge_step=purge_step, filename_suffix=f".{attempt}"
+        ) as writer:
+            for step in steps:
+                writer.add_scalar("lr", 0.5, step)
+    assert read(tmp_path).rates.steps.tolist() == [0, 10, 20, 55, 60, 65, 70, 75]
+
+
+def test_tensorboard_folders_of_add_scalars_are_groups(tmp_path):
+    with SummaryWriter(tmp_path) as writer:
+        for step in range(5):
+            writer.add_scalars("optim/lr", {"body": 0.25, "head": 0.5}, step)
+    groups = {group.name: group.values[0] for group in read(tmp_path).groups}
+    assert groups == {"optim_lr_body": 0.25, "optim_lr_head": 0.5}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("factor", [1, 0.1])
+def test_a_resumed_trainer_in_its_events_its_state_and_its_output(tmp_path, capsys, factor):
+    import transformers
+
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            return {"loss": super().forward(x).square().mean()}
+
+    class Crash(transformers.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_training_stop = state.global_step == 56
+
+    def train(attempt, callbacks, resume=None):
+        arguments = transformers.TrainingArguments(
+            tmp_path / "run", learning_rate=3e-4, lr_scheduler_type="cosine", warmup_steps=8,
+            max_steps=80, logging_steps=4, save_steps=40, per_device_train_batch_size=1,
+            report_to="none", disable_tqdm=True, use_cpu=True,
+        )  # fmt: skip
+        writer = SummaryWriter(tmp_path / f"run/runs/Jan0{attempt}_10-00-00_host")
+        callbacks = [*callbacks, transformers.integrations.TensorBoardCallback(writer)]
+        data = [{"x": torch.ones(1)}] * 30
+        transformers.Trainer(Model(1, 1), arguments, None, data, callbacks=callbacks).train(resume)
+
+    plan = "cosine(3e-4, warmup=8, warmup_from=0, total=80)"
+    train(1, [Crash()])
+    shutil.rmtree(tmp_path / "run/checkpoint-56", ignore_errors=True)
+    saved = tmp_path / "run/checkpoint-40"
+    state = torch.load(saved / "scheduler.pt")
+    state["base_lrs"] = [factor * rate for rate in state["base_lrs"]]
+    torch.save(state, saved / "scheduler.pt")
+    train(2, [], str(saved))
+    (tmp_path / "output.log").write_text(capsys.readouterr().out)
+
+    for log in (tmp_path / "run/runs", tmp_path / "run", tmp_path / "output.log"):
+        verdict = check(plan, log, steps_per_epoch=30)
+        assert verdict.steps.tolist() == list(range(4, 81, 4))
+        assert verdict.first_bad_step == (None if factor == 1 else 44)
+    if factor == 1:
+        assert str(identify(tmp_path / "run/runs").schedule) == plan
+    else:  # Had it crashed before its next checkpoint, only the events would show the mistake.
+        shutil.rmtree(tmp_path / "run/checkpoint-80")
+        assert not check("cosine(3e-4, warmup=8, warmup_from=0)", tmp_path / "run")
+        with pytest.raises(ScheduleError, match="`schedule=`"):
+            check(tmp_path / "output.log")
 
 
 @pytest.mark.filterwarnings("ignore")
