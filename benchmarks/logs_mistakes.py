@@ -96,7 +96,7 @@ def write_events(folder, steps, rates):
 
 
 def save(folder, layout, steps, rates, right, cut):
-    """`right` are the rates of the right run, and `cut` is the entry at which a split log resumes."""
+    """`right` are the rates of the right run, and `cut` is where a split log resumes."""
     if layout == "two event folders":
         write_events(folder / "runs/Jan01_10-00-00_a", steps[:cut], rates[:cut])
         write_events(folder / "runs/Jan02_10-00-00_a", steps[cut:], rates[cut:])

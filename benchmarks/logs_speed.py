@@ -1,6 +1,6 @@
 """The time and memory that `lrplan check` takes on long logs, and the TensorBoard reader's speed.
 
-python benchmarks/logs_speed.py [--rows 1000000] [--events 100000]
+python benchmarks/logs_speed.py [--rows 1000000] [--identify 10000000] [--events 100000]
 """
 
 from __future__ import annotations
@@ -21,6 +21,16 @@ FORMATS = {
     "log.jsonl": (
         "",
         '{{"epoch": {}, "step": {}, "lr": {!r}, "loss": {:.4f}, "grad_norm": {!r}}}\n',
+    ),
+    "short-lines.log": (
+        "starting\n",
+        "epoch {} | step {:7} | lr {:.6e} | loss {:.4f} | norm {:.3f}\n",
+    ),
+    "megatron.log": (
+        "starting\n",
+        " [2025-02-28 16:25:34] iteration {1:8}/ 1000000 | consumed samples: {1:12} | elapsed time "
+        "per iteration (ms): 46298.6 | learning rate: {2:.6E} | global batch size:  256 | "
+        "lm loss: {3:.6E} | loss scale: 65536.0 | grad norm: {4:.3f} |\n",
     ),
 }
 
@@ -47,21 +57,27 @@ def measure(label, *arguments, expect):
     wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     assert os.waitstatus_to_exitcode(status) == expect, label
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{label:44}{wall:6.2f} s wall{cpu:6.2f} s CPU{megabytes:6.0f} MB")
+    print(f"{label:48}{wall:6.2f} s wall{cpu:6.2f} s CPU{megabytes:6.0f} MB")
 
 
-def commands(folder, most):
+def commands(folder, rows):
     for name, (header, row) in FORMATS.items():
-        for rows in (most // 10, most):
-            log = folder / name
-            with log.open("w") as file:
-                file.write(header)
-                file.writelines(row.format(*entry) for entry in entries(rows))
-            for label, total, code in (("passes", rows, 0), ("fails", rows * 11 // 10, 1)):
-                plan = f"cosine(3e-4, total={total})"
-                label = f"check {name}, {rows:,} rows, {label}"
-                measure(label, "check", log, "--against", plan, expect=code)
-        measure(f"identify {name}, {most:,} rows", "identify", log, expect=0)
+        with (folder / name).open("w") as file:
+            file.write(header)
+            file.writelines(row.format(*entry) for entry in entries(rows))
+    for name in FORMATS:
+        for label, total, code in (("passes", rows, 0), ("fails", rows * 11 // 10, 1)):
+            plan = f"cosine(3e-4, total={total})"
+            label = f"check {name}, {rows:,} rows, {label}"
+            measure(label, "check", folder / name, "--against", plan, expect=code)
+
+
+def identify(folder, rows):
+    log = folder / "long.csv"
+    with log.open("w") as file:
+        file.write("step,lr\n")
+        file.writelines(f"{t},{1.5e-4 * (1 + math.cos(math.pi * t / rows))}\n" for t in range(rows))
+    measure(f"identify a CSV of {rows:,} rows", "identify", log, expect=0)
 
 
 def tensorboard(folder, most):
@@ -104,10 +120,12 @@ def tensorboard(folder, most):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--identify", type=int, default=10_000_000)
     parser.add_argument("--events", type=int, default=100_000)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         commands(Path(folder), options.rows)
+        identify(Path(folder), options.identify)
         tensorboard(Path(folder), options.events)
 
 

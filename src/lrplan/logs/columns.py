@@ -118,14 +118,14 @@ class Columns:
 
     def split(self, codes: Ints) -> dict[int, Columns]:
         """The rows of each code, in their order."""
-        groups = _places_of_each(codes)
+        groups = places_of_each(codes)
         renumbered = np.empty(self.rows, np.int64)
         for rows in groups.values():
             renumbered[rows] = np.arange(len(rows))
         parts = {code: self._empty(len(rows)) for code, rows in groups.items()}
         for name in self.filled:
             rows, values = self[name]
-            for code, entries in _places_of_each(codes[rows]).items():
+            for code, entries in places_of_each(codes[rows]).items():
                 parts[code]._pieces[name] = [Column(renumbered[rows[entries]], values[entries])]
         return parts
 
@@ -135,7 +135,7 @@ class Columns:
         return part
 
 
-def _places_of_each(codes: Ints) -> dict[int, Ints]:
+def places_of_each(codes: Ints) -> dict[int, Ints]:
     order = np.argsort(codes, kind="stable")
     found, starts = np.unique(codes[order], return_index=True)
     return dict(zip(found.tolist(), np.split(order, starts[1:]), strict=True))

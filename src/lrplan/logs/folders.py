@@ -14,7 +14,6 @@ from lrplan.logs.names import HELD_OUT
 DEEPEST = 5
 MOST_FILES = 200_000
 EVENTS = "*tfevents*"
-_SCALARS = r"(?i:(train_)?(lr|learning_rate|loss(es)?)_[a-z]\w*)"  # The folders of `add_scalars`.
 
 # The fullest and most exact kinds first. A folder's log is the first kind that has rates.
 KINDS = (
@@ -47,6 +46,12 @@ def candidates(folder: Path) -> Iterator[Files]:
 
 def is_checkpoint(file: Path) -> bool:
     return file.parent.name.startswith("checkpoint-")
+
+
+def is_series(events: Path) -> bool:
+    """Whether `add_scalars` wrote the file, in a folder of its own beside the run's events."""
+    is_named = re.search(r"(?i)(lr|learning.?rate|loss)[^_]*_.", events.parent.name)
+    return bool(is_named) and any(events.parent.parent.glob(EVENTS))
 
 
 def _walk(folder: Path) -> Iterator[Path]:
@@ -84,7 +89,7 @@ def _run_name(file: Path, folder: Path) -> str:
         return file.stem
     if not fnmatchcase(file.name, EVENTS) and file.name not in KINDS[0]:
         return "/".join(parts)
-    is_part = re.fullmatch(rf"checkpoint-.*|train|{HELD_OUT}|{_SCALARS}", file.parent.name)
+    is_part = re.fullmatch(rf"checkpoint-.*|train|{HELD_OUT}", file.parent.name) or is_series(file)
     return "/".join(parts[:-2] if is_part else parts[:-1])
 
 

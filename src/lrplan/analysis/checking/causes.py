@@ -18,7 +18,7 @@ _SKIPS_TRIED = (3, 6, 12, 24)
 class Cause(NamedTuple):
     name: str
     """One of too-fast, once-per-epoch, restarted, frozen, factor, total, warmup, end,
-    late, rises-after-end and unknown."""
+    late, jumped, rises-after-end and unknown."""
     text: str
     fix: str
     value: float | None = None
@@ -46,9 +46,39 @@ def diagnose(schedule: Schedule, plan: Rates, logged: Logged, track: Track) -> t
         ties = _best_fits(_misuses(schedule, plan, logged[:again], bad), lags)
     if {fit.mistake for fit in ties} != {"restarted"}:
         ties = _best_fits(_misuses(schedule, plan, logged, bad), lags)
+    if not any(fit.exact for fit in ties) and (cause := _bad_resume(schedule, plan, logged, track)):
+        return cause, 0.0
     if not ties:
         return UNKNOWN, np.inf
     return _describe(ties, schedule, logged), ties[0].misfit
+
+
+def _bad_resume(schedule: Schedule, plan: Rates, logged: Logged, track: Track) -> Cause | None:
+    """From the first bad entry on, the plan at another height or from another step."""
+    bad, lag = len(track.lags), track.offset + track.skipped
+    if not 0 < bad <= len(logged) - 3:
+        return None
+    step = int(logged.steps[bad])
+    # The first update after a resume may still have the checkpoint's rate, or a stale one.
+    rest = Misuses(schedule, plan, logged[bad + 1 :].sample(_SAMPLE), 0, 0)
+    factor, jump = rest.factor(lag), rest.jump(lag)
+    if factor.exact and abs(factor.value - 1) > 1e-3:
+        return Cause(
+            "factor",
+            f"From step {step:,} on, the rate is {factor.value:.4g} times the plan.",
+            "Resume with the same peak, batch size and number of processes as before.",
+            factor.value,
+        )
+    if jump.exact and abs(jump.value) > 1 and np.ptp(rest.logged.rates):
+        way = "ahead" if jump.value > 0 else "back"
+        return Cause(
+            "jumped",
+            f"At step {step:,} the schedule jumped {abs(jump.value):,.0f} steps {way}.",
+            "Load the scheduler's state from the same checkpoint as the step counter. If the "
+            "position is worked out from the epoch, see that an epoch still has as many steps.",
+            jump.value,
+        )
+    return None
 
 
 def _is_plain_delay(schedule: Schedule, logged: Logged) -> bool:

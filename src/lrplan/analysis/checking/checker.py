@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from lrplan.analysis.checking.evidence import CannotTell, require_evidence
+from lrplan.analysis.checking.evidence import CannotTell, TooShort, require_evidence
 from lrplan.analysis.checking.groups import Outcome, judge_run
 from lrplan.analysis.checking.intent import Intended, intended, is_path
 from lrplan.analysis.checking.judging import is_finished, notes_on
@@ -20,12 +22,14 @@ from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule, as_schedule
 from lrplan.logs.reading import which_run
-from lrplan.logs.record import Log
+from lrplan.logs.record import Log, Series
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from lrplan.logs.reading import ReadOptions
+
+_MOST_PAIRED = 50
 
 
 class CheckedRun(NamedTuple):
@@ -77,7 +81,8 @@ def check(
     if options.get("step_column"):  # Then there is no doubt of what it counts.
         logs = [replace(each, counter="") for each in logs]
     plans = [intended(source, tool, facts, each) for each in logs]
-    return conclude([check_run(plan, each, skips) for plan, each in zip(plans, logs, strict=True)])
+    runs = [check_run(plan, each, skips) for plan, each in zip(plans, logs, strict=True)]
+    return conclude(runs, skips)
 
 
 def check_run(plan: Intended, log: Log, skips: int | None = None) -> CheckedRun:
@@ -89,8 +94,9 @@ def check_run(plan: Intended, log: Log, skips: int | None = None) -> CheckedRun:
     return CheckedRun(log, plan, outcome, None)
 
 
-def conclude(runs: Sequence[CheckedRun]) -> Verdict:
+def conclude(runs: list[CheckedRun], skips: int | None = None) -> Verdict:
     """One run that failed fails them all, and one that is in doubt keeps them from passing."""
+    runs = _with_resumes_checked(runs, skips)
     verdicts = [_verdict(run) for run in runs if not run.doubt]
     failed = [verdict for verdict in verdicts if not verdict]
     if len(runs) == 1:
@@ -104,6 +110,39 @@ def conclude(runs: Sequence[CheckedRun]) -> Verdict:
         raise CannotTell(f"{doubts[0]} Besides, the log {which_run([run.log for run in runs])}")
     deciding = (failed or verdicts)[0]
     return replace(deciding, runs=tuple(verdicts), notes=(*deciding.notes, *doubts))
+
+
+def _with_resumes_checked(runs: list[CheckedRun], skips: int | None) -> list[CheckedRun]:
+    """Two jobs that fit apart must also fit together, if the second goes on from the first.
+
+    Together they may be long enough to tell, where one of them alone is not.
+    """
+    runs = [*runs]
+    for first, second in permutations(range(min(len(runs), _MOST_PAIRED)), 2):
+        pair = runs[first], runs[second]
+        if any(run.outcome.judgement.cause for run in pair) or not (log := _resumed(*pair)):
+            continue
+        whole = check_run(pair[1].plan, log, skips)
+        if whole.outcome.judgement.cause:
+            runs[second] = whole
+        elif not whole.doubt:
+            for place in (first, second):
+                if isinstance(runs[place].doubt, TooShort):
+                    runs[place] = runs[place]._replace(doubt=None)
+    return runs
+
+
+def _resumed(earlier: CheckedRun, later: CheckedRun) -> Log | None:
+    """The two as one log, if `later` starts about where `earlier` stopped."""
+    before, after = earlier.outcome.judgement.logged, later.outcome.judgement.logged
+    gap = np.diff(before.steps).max(initial=1)
+    starts_within = before.steps[0] + gap < after.steps[0] <= before.steps[-1] + 2 * gap
+    if not starts_within or is_finished(earlier.plan.schedule, earlier.outcome.judgement):
+        return None
+    before = before[: int(np.searchsorted(before.steps, after.steps[0]))]
+    steps, rates = np.append(before.steps, after.steps), np.append(before.rates, after.rates)
+    name = f"{earlier.log.name} + {later.log.name}"
+    return replace(later.log, name=name, groups=(Series(later.outcome.column, steps, rates),))
 
 
 def _unexplained(runs: Sequence[CheckedRun], has_failed: bool) -> list[Log]:

@@ -18,12 +18,19 @@ FEWEST_ENTRIES = 3
 MUST_SHOW = 0.1
 """A log earns a pass only if it would fail a peak that is off by this share."""
 SMALL_MISTAKE = 0.01
+USUAL_SKIPS = 0.05
+"""A scaler could skip more of a short run than this, but a stalled scheduler looks the same."""
 _SAME_ON_ANY_CLOCK = ("factor", "restarted", "frozen", "end", "rises-after-end")
+_SAY_SKIPS = "Give `skips=`, the most updates that a gradient scaler skipped: 0 without one."
 _MORE_DIGITS = "Log the rate with more digits, or name a finer column with `lr_column=`."
 
 
 class CannotTell(ScheduleError):
     """The log is too short, too coarse or too ambiguous for a verdict."""
+
+
+class TooShort(CannotTell):
+    """The log agrees with the plan as far as it goes."""
 
 
 def require_evidence(schedule: Schedule, judgement: Judgement, log: Log, skips: int | None) -> None:
@@ -37,7 +44,7 @@ def _doubts_of_pass(
 ) -> Iterator[str]:
     logged, reading, track = judgement.logged, judgement.reading, judgement.track
     if shortfall := _shortfall(schedule, judgement, log):
-        yield f"the log agrees with the plan so far, but is too short to tell: {shortfall}."
+        raise TooShort(f"the log agrees with the plan so far, but is too short: {shortfall}.")
     if logged.tolerance.max() > logged.peak * MUST_SHOW / 10:
         for factor in (1 - MUST_SHOW, 1 + MUST_SHOW):
             if fits(factor * schedule, logged, log, skips):
@@ -45,10 +52,12 @@ def _doubts_of_pass(
     if track.skipped and skips is None:
         cause = better_than_skips(schedule, reading.rates, reading.logged, track, SMALL_MISTAKE)
         if cause:
-            yield (
-                f"the log fits both skipped updates and a mistake. {cause.text} "
-                "Give `skips=`, the most updates that a gradient scaler skipped: 0 without one."
-            )
+            yield f"the log fits both skipped updates and a mistake. {cause.text} {_SAY_SKIPS}"
+        steps = reading.logged.steps
+        length = max(schedule.total or 0, int(steps[-1]))
+        late = track.lags[-1] - track.lags[np.searchsorted(steps, min(length // 5, steps[-1]))]
+        if track.skipped > USUAL_SKIPS * length or late > 2 + length // 100:
+            yield f"the run fell {track.skipped} of {length:,} steps behind its plan. {_SAY_SKIPS}"
 
 
 def _shortfall(schedule: Schedule, judgement: Judgement, log: Log) -> str:
@@ -90,7 +99,14 @@ def _doubts_of_fail(
             )
     if log.unit == "epoch":
         _require_epoch_length(schedule, judgement, log)
-    elif log.counter and cause.name not in _SAME_ON_ANY_CLOCK:
+    # A counter that kept pace with a moving plan for a while does count updates.
+    kept_pace = len(np.unique(logged.rates[: len(judgement.track.lags)][:1000])) >= 5
+    if (
+        log.unit == "step"
+        and log.counter
+        and not kept_pace
+        and cause.name not in _SAME_ON_ANY_CLOCK
+    ):
         yield from _doubts_of_counter(schedule, judgement, log)
 
 

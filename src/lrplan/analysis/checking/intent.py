@@ -55,6 +55,12 @@ def _load(source: Any, tool: str | None, facts: RunFacts) -> Intended:
         schedule = as_schedule(source)
         return Intended(schedule.bind(**facts.known()) if facts.known() else schedule)
     from lrplan import importers
+    from lrplan.importers.questions import NoSchedule
 
-    schedule, notes = importers.read(source, **facts.known())
-    return Intended(schedule, os.fspath(source), tuple(notes))
+    try:
+        found = importers.read(source, tool=tool, **facts.known())
+    except NoSchedule as error:
+        if not os.path.isdir(source):
+            raise
+        raise ScheduleError(f"{error} Or give the plan with `schedule=`.") from None
+    return Intended(found.schedule, os.fspath(found.file), tuple(found.notes))

@@ -88,6 +88,13 @@ class Misuses:
         longest = int(self.logged.steps[-1])
         return self._best("late", lambda t, n: self._rates(t - n), lag, 1, longest)
 
+    def jump(self, lag: int) -> Explanation:
+        """How far ahead of the log's counter the plan runs. Behind is negative."""
+        behind = self.delay(lag)
+        furthest = self.total or int(self.logged.steps[-1])
+        ahead = self._best("late", lambda t, n: self._rates(t + n), lag, 1, furthest)
+        return ahead if ahead.misfit < behind.misfit else behind._replace(value=-behind.value)
+
     def _rates(self, updates: Floats) -> Floats:
         """The plan between its steps too."""
         updates = np.clip(updates, 0, 2.0**60)

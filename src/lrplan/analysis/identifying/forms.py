@@ -15,8 +15,7 @@ from lrplan.analysis.checking.logged import Floats
 from lrplan.core.engine.backends.arrays import ArrayMaths
 from lrplan.core.engine.periods import Cycles
 from lrplan.core.engine.pieces import Exponential, PowerLaw, Triangles
-from lrplan.core.engine.shapes import PLAIN, Span
-from lrplan.core.engine.shapes import power_ramp
+from lrplan.core.engine.shapes import PLAIN, Span, power_ramp
 
 Parameters = Mapping[str, Any]
 """Numbers, or columns of numbers, named as the families name their arguments."""

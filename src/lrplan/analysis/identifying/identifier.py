@@ -58,8 +58,7 @@ def identify(
         return found
     if found.schedule and found.exact:
         runs = [_checked(found.schedule, each) for each in logs]
-        if all(run and not run.outcome.judgement.cause for run in runs):
-            conclude([run for run in runs if run])
+        if all(runs) and conclude([run for run in runs if run]):
             return replace(found, notes=(f"All {len(logs)} runs follow it.", *found.notes))
     raise CannotTell(f"the log {which_run(logs)}")
 

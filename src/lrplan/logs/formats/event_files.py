@@ -14,6 +14,7 @@ from google.protobuf import descriptor_pb2, message, message_factory  # type: ig
 
 from lrplan.core.errors import ScheduleError
 from lrplan.logs.columns import Columns
+from lrplan.logs.folders import is_series
 from lrplan.logs.names import HELD_OUT, PURGE, Names
 
 LARGEST_RECORD = 2**30
@@ -98,7 +99,7 @@ def _name(tag: bytes, path: Path) -> str:
     name, folder = tag.decode(errors="replace"), path.parent.name
     if re.fullmatch(HELD_OUT, folder) and "loss" in name.lower() and not re.search(HELD_OUT, name):
         return f"{folder}/{name}"
-    return folder if folder.startswith(f"{name.replace('/', '_')}_") else name
+    return folder if folder.startswith(f"{name.replace('/', '_')}_") and is_series(path) else name
 
 
 def _scalar(value: Any) -> float | None:

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from lrplan.logs import blocks
-from lrplan.logs.columns import Columns, Floats
+from lrplan.logs.columns import Columns, Floats, Ints, places_of_each
 from lrplan.logs.fields import NUMBER, NUMBERS, Field, fields, is_validation
 from lrplan.logs.names import NUMBERS as ROLES
 from lrplan.logs.names import OUT_OF, Names
@@ -31,19 +33,22 @@ def read(path: Path, names: Names) -> Columns:
     promising = re.compile(b"|".join(map(re.escape, hints)))
     with blocks.open_text(path) as file:
         for block in blocks.blocks(file):
-            block = _whole_lines(_COLOURS.sub("", block), columns)
-            lines = block.split("\n")
-            alike = defaultdict(list)
-            for row, layout in enumerate(block.encode().translate(None, _NOT_LAYOUT).split(b"\n")):
-                alike[layout].append(row)
-            odd = []
-            for layout, rows in alike.items():
+            text = _whole_lines(_COLOURS.sub("", block) if "\x1b" in block else block, columns)
+            lines, odd = text.split("\n"), []
+            for layout, rows in _rows_by_layout(text):
                 if promising.search(layout.lower()) and not _add_alike(columns, lines, rows):
-                    odd += rows
+                    odd += rows.tolist()
             _add_each(columns, lines, sorted(odd))
             columns.rows += len(lines)
     _carry_counters(columns)
     return columns
+
+
+def _rows_by_layout(text: str) -> Iterator[tuple[bytes, Ints]]:
+    layouts = text.encode().translate(None, _NOT_LAYOUT).split(b"\n")
+    first_rows: dict[bytes, int] = {}
+    firsts = np.fromiter(map(first_rows.setdefault, layouts, count()), np.int64, len(layouts))
+    return ((layouts[first], rows) for first, rows in places_of_each(firsts).items())
 
 
 def _whole_lines(block: str, columns: Columns) -> str:
@@ -71,21 +76,23 @@ def _wanted_fields(line: str, columns: Columns) -> list[Field]:
     return [field for field in fields(line) if is_wanted(field.name)]
 
 
-def _add_alike(columns: Columns, lines: list[str], rows: list[int]) -> bool:
+def _add_alike(columns: Columns, lines: list[str], rows: Ints) -> bool:
     """Add lines of one layout. False if they are better read one by one."""
     if len(rows) <= _FEW_LINES:
         return False
     sample = lines[rows[0]]
     wanted = _wanted_fields(sample, columns)
-    text = "\n".join(map(lines.__getitem__, rows))
-    found = [_pattern(sample, field).findall(text) for field in wanted]
-    if any(len(texts) != len(rows) for texts in found):
+    text = "\n".join(map(lines.__getitem__, rows.tolist()))
+    try:
+        found = [_floats(_pattern(sample, field).findall(text)) for field in wanted]
+    except ValueError:
         return False
-    at = np.array(rows)
-    for field, texts in zip(wanted, found, strict=True):
-        columns.add(field.name, at, _floats(texts))
+    if any(len(values) != len(rows) for values in found):
+        return False
+    for field, values in zip(wanted, found, strict=True):
+        columns.add(field.name, rows, values)
     if wanted and is_validation(sample, wanted[0].start):
-        columns.add("mode", at, ["val"] * len(rows))
+        columns.add("mode", rows, ["val"] * len(rows))
     return True
 
 
@@ -109,18 +116,20 @@ def _floats(texts: list[str]) -> Floats:
 
 
 def _pattern(line: str, field: Field) -> re.Pattern[str]:
-    """Finds the field once in a line, by as little of what precedes it as will do."""
+    """Finds the field and nothing else in its line, by as little context as will do."""
+    exponent = r"[eE][-+]?\d+" if "e" in field.text.lower() else ""
+    value = NUMBER if re.search("[,n]", field.text.lower()) else rf"[-+]?[\d.]*\d{exponent}"
     numbers = [match.span(1) for match in NUMBERS.finditer(line, 0, field.start)]
-    pattern, stop = rf"({NUMBER}).*", field.start
+    pattern, stop = f"({value})", field.start
     for start, end in reversed([(0, 0), *numbers]):
-        between = " *".join(map(re.escape, line[end:stop].split(" ")))
-        pattern = f"{re.sub(r'( [*])+', ' *', between)} *{pattern}"
-        # A search is fastest where the pattern opens with plain text.
-        candidate = re.compile(pattern.lstrip(" *"))
-        match = candidate.search(line)
-        if match and match.start(1) == field.start and re.search("[A-Za-z]", line[end:stop]):
-            return candidate
-        pattern, stop = f"{NUMBER}{pattern}", start
+        words = line[end:stop].split(" ")
+        pattern = " *".join([*map(re.escape, filter(None, words)), pattern])
+        # A search is fastest where the pattern opens with a word.
+        if re.search("[A-Za-z]", line[end:stop]):
+            candidate = re.compile(pattern, re.ASCII)
+            if [match.start(1) for match in candidate.finditer(line)] == [field.start]:
+                return candidate
+        pattern, stop = f"{NUMBER} *{pattern}", start
     return re.compile(r"(?!)()")
 
 
