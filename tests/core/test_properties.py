@@ -31,6 +31,11 @@ def test_rates_are_floats_up_to_the_peak_and_numpy_agrees(s):
     assert s(order).tolist() == rates[order].tolist()
 
 
+def test_the_peak_of_a_long_run_of_cycles():
+    s = lp.one_cycle(1, total=1799).repeat() * lp.one_cycle(1, total=154_759)
+    assert s.peak == s.values().max()
+
+
 @many
 @given(schedules)
 def test_the_last_value_is_held_for_ever(s):

@@ -44,6 +44,8 @@ from lrplan.core.engine.pieces import Function
 from lrplan.core.errors import Incomplete, MissingFact, ScheduleError, quoted
 from lrplan.core.evaluation import RateFunction
 
+_EVERY_STEP = 2_000_000
+
 F = TypeVar("F", bound=Callable[..., "Schedule"])
 
 
@@ -131,8 +133,16 @@ class Schedule(RateFunction, ConfigField):
     def peak(self) -> float:
         """The highest rate."""
         if not hasattr(self, "_peak"):
-            self._set(_peak=self._plan.peak or self.curve.highest())
+            self._set(_peak=self._plan.peak or self._find_peak())
         return self._peak
+
+    def _find_peak(self) -> float:
+        curve = self.curve
+        if curve.next_cycle_end(0) is None:
+            return curve.highest()
+        # Among many cycles a search can settle on the wrong one, so every step is looked at.
+        rates = self.values(min(curve.horizon(), _EVERY_STEP))
+        return max(curve.highest(), float(rates.max()))
 
     @property
     def run(self) -> RunFacts:
