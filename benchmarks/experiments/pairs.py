@@ -1,6 +1,7 @@
-"""The model and optimizer pairs on which range tests are judged.
+"""The model and optimizer pairs on which the range test and `tune` are judged.
 
 The rule in lrplan.lab.finding was settled on DEVELOPMENT. REPORTED has other models.
+The same holds for lrplan.lab.tuning, TUNE_DEVELOPMENT and TUNE_REPORTED.
 """
 
 from collections.abc import Callable
@@ -121,6 +122,43 @@ REPORTED = [
     ("GRU", "RMSprop"),
     ("character LSTM", "Adam"),
     ("post-norm Transformer", "AdamW"),
+]
+TUNE_DEVELOPMENT = [
+    ("MLP, 500 images", "Adam"),
+    ("MLP, 500 images", "momentum"),
+    ("regression MLP", "Adam"),
+    ("regression MLP", "momentum"),
+    ("MLP", "momentum"),
+    ("MLP", "Adagrad"),
+    ("digits MLP", "Adam"),
+    ("digits MLP", "SGD"),
+    ("diabetes MLP", "Adam"),
+    ("diabetes MLP", "SGD"),
+    ("matrix factors", "Adam"),
+    ("matrix factors", "momentum"),
+    ("pre-norm Transformer", "AdamW"),
+    ("MLP, 3,000 images", "Adam"),
+    ("trained MLP", "Adam"),
+    ("MLP, batch 8", "AdamW"),
+    ("deep tanh MLP", "RMSprop"),
+    ("BatchNorm MLP", "momentum"),
+    ("linear", "SGD"),
+    ("plain CNN", "AdamW"),
+    ("autoencoder", "momentum"),
+    ("autoencoder", "Adam"),
+    ("RNN", "SGD"),
+    ("RNN", "Adam"),
+    ("half-trained MLP", "momentum"),
+    ("pretrained BERT-Tiny", "fine-tuning AdamW"),
+    ("fine-tuned MLP", "Adam"),
+    ("fine-tuned MLP", "momentum"),
+    ("fine-tuned Transformer", "AdamW"),
+]
+TUNE_REPORTED = [
+    *REPORTED,
+    ("pretrained MiniLM", "fine-tuning AdamW"),
+    ("CNN, 400 images", "AdamW"),
+    ("tanh MLP, 300 points", "Adam"),
 ]
 
 

@@ -52,8 +52,8 @@ def compare(
 
     Args:
         schedules: By default, `standard_schedules` at `peak` or at the task's own.
-        task: "quadratic", "digits", "module:function", or a function `(schedule, seed)` that
-            trains for `schedule.run.steps` updates and returns the loss or an `Outcome`.
+        task: "quadratic", "digits", "prose", "module:function", or a function `(schedule, seed)`
+            that trains for `schedule.run.steps` updates and returns the loss or an `Outcome`.
         steps: The length of every run. By default the schedules' total, or the task's.
         tune: First give each schedule its own best peak, with `lrplan.tune`. `True` spends the
             steps of one run on each, and a number spends those of so many runs.

@@ -24,16 +24,9 @@ def run_once(task: Task, schedule: Schedule, seed: int) -> Outcome:
     """One run. If it diverges, its loss is infinite."""
     try:
         with np.errstate(all="ignore"):
-            returned = task.train(schedule, seed)
+            outcome = read_outcome(task.train(schedule, seed))
     except (FloatingPointError, OverflowError):
-        returned = math.inf
-    return checked_outcome(returned)
-
-
-def checked_outcome(returned: Any) -> Outcome:
-    """What a task returned, with infinite losses if it diverged."""
-    with np.errstate(all="ignore"):
-        outcome = read_outcome(returned)
+        return Outcome(math.inf, (), math.inf)
     first = next(iter(outcome.losses), 0.0)
     blew_up = first > 0 and outcome.loss > _BLOWN_UP * first
     if blew_up or not math.isfinite(outcome.loss):

@@ -15,7 +15,7 @@ from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted, unknown
 from lrplan.core.schedule import Schedule
 
-BUILT_IN = ("digits", "quadratic")
+BUILT_IN = ("digits", "quadratic", "prose")
 
 
 class Outcome(NamedTuple):

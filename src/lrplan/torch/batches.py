@@ -22,17 +22,17 @@ def endless(batches: Iterable[Any]) -> Generator[Any, None, None]:
     """Pass after pass. A source that gives only one pass has its first 256 MB replayed."""
     kept: list[Any] = []
     may_run_dry = isinstance(batches, Iterator) or not isinstance(batches, Sized)
-    room = _REPLAY_BYTES if may_run_dry else 0
+    bytes_left = _REPLAY_BYTES if may_run_dry else 0
     exhausted = False
     while not exhausted:
         exhausted = True
         for batch in batches:
             exhausted = False
-            if room > 0:
+            if bytes_left > 0:
                 kept.append(batch)
-                room -= _bytes(batch)
+                bytes_left -= _bytes(batch)
             yield batch
-        room = 0
+        bytes_left = 0
     if not kept:
         raise ScheduleError("batches is empty. If it is a used-up iterator, make a new one.")
     yield from cycle(kept)
@@ -86,7 +86,7 @@ def batch_loss(model: nn.Module, loss_fn: Callable[..., Any]) -> Callable[[Any],
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             got = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else quoted(loss)
             raise ScheduleError(f"loss_fn must return a tensor of one number, but returned {got}.")
-        if not loss.requires_grad:
+        if torch.is_grad_enabled() and not loss.requires_grad:
             raise ScheduleError(
                 "the loss has no gradient. Check that loss_fn does not detach it, "
                 "and that some weights have requires_grad=True."

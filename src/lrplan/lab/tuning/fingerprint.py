@@ -8,7 +8,8 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -23,6 +24,7 @@ _INSTALLED = (
     str(Path(__file__).parents[2]),
 )
 _MOST_NUMBERS = 2**22  # of one array; a larger one is sampled evenly
+_MOST_BYTES = 2**30
 
 
 def own_sources() -> list[str]:
@@ -52,12 +54,14 @@ def fingerprint(root: object) -> str:
             digest.update(f"{thing!r},".encode(errors="replace"))
         elif id(thing) not in seen:
             seen[id(thing)] = thing
-            waiting += [type(thing).__qualname__, *_parts(thing)]
+            waiting.append(type(thing).__qualname__)
+            with suppress(Exception):  # what cannot be looked into counts by its type
+                waiting += _parts(thing)
     return digest.hexdigest()
 
 
 def _parts(thing: Any) -> Iterable[object]:
-    if isinstance(thing, Mapping):
+    if isinstance(thing, dict):
         return [part for item in thing.items() for part in item]
     if isinstance(thing, list | tuple):
         return thing
@@ -73,7 +77,8 @@ def _parts(thing: Any) -> Iterable[object]:
         return [thing.func, thing.args, thing.keywords]
     if isinstance(thing, logging.Logger):  # it leads to every other logger
         return []
-    if hasattr(type(thing), "__array__"):
+    is_jax_key = str(getattr(thing, "dtype", "")).startswith("key")
+    if hasattr(type(thing), "__array__") and not is_jax_key:
         return _numbers(thing)
     if attributes := getattr(thing, "__dict__", None):
         return [type(thing), attributes]
@@ -104,9 +109,9 @@ def _numbers(array: Any) -> list[object]:
     """Of a NumPy, torch or JAX array, or a data frame."""
     if hasattr(array, "detach"):  # torch, some of whose types NumPy lacks
         shape, flat = tuple(array.shape), array.detach().to_dense().reshape(-1)
-        return [shape, flat[:: len(flat) // _MOST_NUMBERS + 1].cpu().cdouble().numpy().tobytes()]
-    if "key<" in str(getattr(array, "dtype", "")):  # a JAX random key refuses to convert
-        return [_description(array)]
+        return [shape, flat[:: len(flat) // _MOST_NUMBERS + 1].cpu().float().numpy().tobytes()]
+    if not isinstance(array, np.ndarray) and getattr(array, "nbytes", 0) > _MOST_BYTES:
+        return [array.nbytes]  # it may be on disk, and too large to load
     values = np.asarray(array)
     sample = values.flat[:: values.size // _MOST_NUMBERS + 1]
     return [values.shape, sample.tolist() if values.dtype == object else sample.tobytes()]

@@ -81,8 +81,12 @@ class Ladder:
     def _scout(self, steps: int, limit: int) -> float:
         """Find the right decade. Returns the best peak of these shortest runs."""
         self._try_peaks(_FIRST_PEAKS, steps)
-        if all(trial.error for trial in self.trials):  # perhaps the task needs longer runs
-            steps = min(4 * steps, (limit - self.spent) // 10, self.steps)
+        all_raised = all(trial.error for trial in self.trials)
+        all_alike = (
+            len({trial.loss for trial in self.trials}) == 1 and self.trials[0].loss < math.inf
+        )
+        if all_raised or all_alike:  # perhaps the task needs longer runs, such as whole epochs
+            steps = min((limit - self.spent) // 12, self.steps)
             self._try_peaks(_FIRST_PEAKS, steps)
         while True:
             tried = sorted((t for t in self.trials if t.steps == steps), key=lambda t: t.peak)
@@ -99,6 +103,11 @@ class Ladder:
             raise ScheduleError(
                 f"every run failed, at peaks from {tried[0].peak:g} to {tried[-1].peak:g}. "
                 f"The one at the lowest peak, of {steps:,} steps, {tried[0].outcome()}"
+            )
+        if len({trial.loss for trial in tried}) == 1:
+            raise ScheduleError(
+                f"every peak from {tried[0].peak:g} to {tried[-1].peak:g} gave the same loss. "
+                f"The task must use the schedule's rates, also in a run of {steps:,} steps."
             )
         return tried[best].peak
 

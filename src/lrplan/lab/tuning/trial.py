@@ -11,8 +11,7 @@ import numpy as np
 from lrplan.core.errors import ScheduleError, shorten
 from lrplan.core.schedule import Schedule
 from lrplan.families.phases import interpolate
-from lrplan.lab.runner import checked_outcome
-from lrplan.lab.tasks import Task, end_of
+from lrplan.lab.tasks import Task, end_of, read_outcome
 
 _MOST_POINTS = 1000
 
@@ -40,18 +39,19 @@ def run_trial(task: Task, schedule: Schedule, steps: int, seed: int) -> Trial:
     short = squeezed(schedule, steps)
     try:
         with np.errstate(all="ignore"):
-            returned = task.train(short, seed)
+            outcome = read_outcome(task.train(short, seed))
     except ScheduleError:  # a mistake in the set-up, which no other peak would cure
         raise
+    except (FloatingPointError, OverflowError):
+        return failed
     except Exception as error:
         return failed._replace(error=shorten(f"{type(error).__name__}: {error}"))
-    outcome = checked_outcome(returned)
     if len(outcome.losses) > 2 * steps + 1:
         raise ScheduleError(
             f"the task gave {len(outcome.losses):,} losses for a run of {steps:,} steps. "
             "It must train for schedule.total updates, and give at most one loss for each."
         )
-    if not math.isfinite(outcome.tuning_loss):
+    if not math.isfinite(outcome.loss + outcome.tuning_loss):
         return failed
     training_loss = end_of(outcome.losses, share=0.1) if len(outcome.losses) else math.nan
     return failed._replace(

@@ -40,7 +40,7 @@ def tune(
 
     Args:
         task: A function `(schedule, seed)` that trains for `schedule.total` updates and returns
-            the loss, as for `lab.compare`. Or "quadratic", "digits" or "module:function".
+            the loss, as for `lab.compare`. Or a built-in task's name, or "module:function".
         schedule: The shape to keep. Its own peak does not matter. By default, a warmup and a
             linear decay, which are tuned too with a `budget` of 3 or more.
         steps: The real run's length. By default the schedule's total, or the task's.
