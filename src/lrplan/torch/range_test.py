@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextlib import closing, nullcontext
-from itertools import islice
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
-from torch.utils.data import DataLoader
 
-from lrplan.core import arguments
-from lrplan.core.errors import ScheduleError, quoted
 from lrplan.lab.finding import HIGH, LOW, STEPS, RangeTest, judge, rising_rates, stopping_step
-from lrplan.torch import groups
-from lrplan.torch.batches import batch_loss, endless
-from lrplan.torch.driver import group_scales
-from lrplan.torch.undo import undone
-from lrplan.torch.wrappers import unwrapped
+from lrplan.torch.trial_loop import TrialLoop
 
 
 def find_lr(
@@ -57,70 +47,11 @@ def find_lr(
     'found'
     """
     rates = rising_rates(low, high, steps).values()
-    accumulate = arguments.count("accumulate", accumulate)
-    clip = None if clip is None else arguments.positive("clip", clip)
-    _check(model, optimizer, batches, loss_fn, autocast)
-    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-    device, loss_of = weights[0].device.type, batch_loss(model, loss_fn)
-    scaler = scaler or torch.amp.GradScaler(device, enabled=autocast == torch.float16)
-    loader = batches if isinstance(batches, DataLoader) else None
-
-    def update(some: Iterable[Any]) -> float:
-        optimizer.zero_grad()
-        total = torch.zeros((), device=weights[0].device)
-        for batch in some:
-            with torch.autocast(device, autocast) if autocast else nullcontext():
-                loss = loss_of(batch).reshape(()) / accumulate
-            scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
-            total += loss.detach().to(total)
-        if clip:
-            scaler.unscale_(optimizer)
-            nn.utils.clip_grad_norm_(weights, clip)
-        scaler.step(optimizer)
-        scaler.update()
-        torch.clear_autocast_cache()  # a caller's own autocast would go on using the old weights
-        if isinstance(model, DistributedDataParallel):  # every process must stop at the same step
-            torch.distributed.all_reduce(total, group=model.process_group)
-            total /= model.process_group.size()
-        return total.item()
-
+    loop = TrialLoop(model, optimizer, batches, loss_fn, accumulate, clip, autocast, scaler)
     losses: list[float] = []
-    with (
-        undone(model, optimizer, scaler, loss_fn, loader),
-        closing(endless(batches)) as supply,
-        torch.enable_grad(),
-    ):
-        shares = _take_over(optimizer)
-        if not model.training:  # in a model that is training, parts left in eval mode stay so
-            model.train()
+    with loop.trial(batches) as update:
         for rate in rates.tolist():
-            for group, share in zip(optimizer.param_groups, shares, strict=True):
-                groups.write(group, "lr", rate * share)
-            losses.append(update(islice(supply, accumulate)))
+            losses.append(update(rate))
             if stopping_step(rates, losses) is not None:
                 break
     return judge(rates, losses)
-
-
-def _take_over(optimizer: Optimizer) -> list[float]:
-    """Hide the updates from schedulers and averagers. Returns each group's share of the rate."""
-    optimizer = unwrapped(optimizer)
-    for hooks in ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks"):
-        getattr(optimizer, hooks, {}).clear()
-    groups.separate_tensors(optimizer)
-    return group_scales(optimizer)
-
-
-def _check(model: Any, optimizer: Any, batches: Any, loss_fn: Any, autocast: Any) -> None:
-    iterable = isinstance(batches, Iterable) or hasattr(batches, "__getitem__")
-    for name, value, is_right, wanted in (
-        ("model", model, isinstance(model, nn.Module), "a torch.nn.Module"),
-        ("optimizer", optimizer, isinstance(optimizer, Optimizer), "a torch optimizer"),
-        ("batches", batches, iterable, "an iterable, such as a DataLoader"),
-        ("loss_fn", loss_fn, callable(loss_fn), "a function"),
-        ("autocast", autocast, autocast in (None, torch.float16, torch.bfloat16), "a 16-bit dtype"),
-    ):
-        if not is_right:
-            raise ScheduleError(f"{name} must be {wanted}, but it is {quoted(value)}.")
-    if any(map(nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
-        raise ScheduleError("the model has lazy layers with no weights yet. Call it once first.")
