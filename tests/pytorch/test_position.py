@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import pickle
 import weakref
 
 import pytest
@@ -377,3 +378,37 @@ def test_close_leaves_the_optimizer_as_it_was():
     with pytest.raises(lp.ScheduleError, match="closed"):
         run.scheduler.step()
     assert run.resume(None, "B", S).train(2) == close_to(RATES[3:5])
+
+
+def test_an_optimizer_that_is_pickled_whole_keeps_its_position():
+    run = run_on()
+    run.train(4)
+    twin = pickle.loads(pickle.dumps(run.optimizer))
+    assert train(twin.param_groups[0]["params"][0], twin, Scheduler(twin, S), 2) == close_to(
+        RATES[4:6]
+    )
+
+
+def test_what_another_run_left_behind_is_asked_about():
+    plateau = lp.Plateau(patience=0)
+    first = run_on(plateau=plateau)
+    first.train(10)
+    plateau.step(1.0)
+    with pytest.raises(lp.ScheduleError, match="new Plateau"):
+        run_on(plateau=plateau).update()
+    with pytest.raises(lp.ScheduleError, match=r"has ended\. To begin the schedule again"):
+        first.resume(None, "B", S).update()
+
+    run = run_on(None)
+    torch.optim.lr_scheduler.LinearLR(run.optimizer)
+    with pytest.raises(lp.ScheduleError, match="build lrplan's first"):
+        run.resume(None, "B", S).update()
+    assert run.resume(None, "B", S, start=0).train(2) == close_to(RATES[:2])
+
+
+def test_base_lrs_cannot_be_edited_in_vain():
+    scheduler = run_on().scheduler
+    with pytest.raises(lp.ScheduleError, match="with_peak"):
+        scheduler.base_lrs[0] = 0.5
+    with pytest.raises(lp.ScheduleError, match="with_peak"):
+        scheduler.base_lrs = [0.5]

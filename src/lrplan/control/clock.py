@@ -30,6 +30,8 @@ class Clock:
         """Those made since the last call of `step()`."""
         self.is_certain = start is not None
         """Whether the user, a checkpoint or the run itself vouches for the position."""
+        self.doubt: str | None = None
+        """What to ask at the first update, unless a load or a `seek` settles it before."""
 
     def step(self, seen: int | None = None) -> None:
         if self.count == "calls":
@@ -54,6 +56,7 @@ class Clock:
     def seek(self, position: int, *, is_certain: bool = True) -> None:
         self.position = position
         self.updates = 0
+        self.doubt = None
         self.is_certain = is_certain or self.start is not None
 
     def position_to_save(self) -> int:
@@ -64,8 +67,8 @@ class Clock:
         if self.count != "calls":
             raise ScheduleError(
                 "the optimizer is making a second update, but scheduler.step() was not called "
-                "after the first. Call it after every optimizer.step(). To step once an epoch, "
-                'with a schedule whose steps are epochs, give count="calls". To stop '
+                "after the first. Call it after every optimizer.step(). If the schedule should "
+                'move only when it is called, such as once an epoch, give count="calls". To stop '
                 "scheduling, call scheduler.close()."
             )
 
@@ -89,6 +92,8 @@ class Clock:
                 f"on, load the scheduler's checkpoint too, or give start={start}. To begin the "
                 "schedule afresh, give start=0."
             )
+        if self.doubt:
+            raise ScheduleError(self.doubt)
         if made and self.count == "updates" and _is_other_unit(self.position, made):
             raise ScheduleError(
                 f"the old scheduler had stepped {self.position:,} times, but the optimizer has "

@@ -46,12 +46,20 @@ class Plateau:
         self.cooldown = arguments.whole("cooldown", cooldown)
         self.min_scale = min_scale and arguments.shrink("min_scale", min_scale)
         self.mode, self.threshold_mode = mode, threshold_mode
-        self.scale, self.best, self.bad_reports, self.resting = 1.0, math.inf, 0, 0
-        if mode == "max":
-            self.best = -math.inf
-        self.reports = 0
-        """How many this object has had. It is not saved."""
         self._listeners: list[WeakMethod[Callable[[], None]]] = []
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every report, for a new run."""
+        self.scale = 1.0
+        self.best = math.inf if self.mode == "min" else -math.inf
+        self.bad_reports = 0
+        self.resting = 0
+        self.reports = 0  # that this object has had; it is not saved
+
+    @property
+    def is_from_another_run(self) -> bool:
+        return bool(self.reports and self._listeners)
 
     def step(self, metric: SupportsFloat) -> float:
         """Report the metric, usually after each validation. Returns the scale."""

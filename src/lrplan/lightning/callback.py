@@ -15,6 +15,7 @@ class Follower:
     """Something that acts for a scheduler as the run goes on."""
 
     def before_batch(self, trainer: Any, index: int) -> None: ...
+    def after_backward(self) -> None: ...
     def before_update(self, optimizer: Any) -> None: ...
     def after_batch(self, trainer: Any, index: int) -> None: ...
     def before_validation(self, trainer: Any) -> None: ...
@@ -31,6 +32,7 @@ def follow(trainer: Any, scheduler: Scheduler, followers: Sequence[Follower]) ->
         trainer.callbacks = [relay, *trainer.callbacks]
     if relay is not None:
         relay.followers[scheduler] = followers
+        relay.has_newcomer = True
 
 
 def _package(trainer: Any) -> str:
@@ -51,6 +53,7 @@ def _rebuilt(package: str) -> Any:
 class _Relay:
     def __init__(self) -> None:
         self.followers: dict[Scheduler, Sequence[Follower]] = {}
+        self.has_newcomer = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the trainer calls `configure_optimizers` again."""
@@ -59,8 +62,8 @@ class _Relay:
     def _each(self) -> Iterator[Follower]:
         return (follower for followers in self.followers.values() for follower in followers)
 
-    def on_train_start(self, trainer: Any, module: Any) -> None:
-        """Forget the schedulers of an earlier fit."""
+    def _forget_replaced_schedulers(self, trainer: Any) -> None:
+        self.has_newcomer = False
         in_use = [unwrapped(optimizer) for optimizer in trainer.optimizers]
         self.followers = {
             scheduler: followers
@@ -69,8 +72,14 @@ class _Relay:
         }
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, batch_idx: int) -> None:
+        if self.has_newcomer:
+            self._forget_replaced_schedulers(trainer)
         for follower in self._each():
             follower.before_batch(trainer, batch_idx)
+
+    def on_after_backward(self, trainer: Any, module: Any) -> None:
+        for follower in self._each():
+            follower.after_backward()
 
     def on_before_optimizer_step(self, trainer: Any, module: Any, optimizer: Any) -> None:
         for follower in self._each():

@@ -14,6 +14,7 @@ from lrplan.lightning import length
 from lrplan.lightning.callback import Follower, follow
 from lrplan.lightning.feeding import PlateauFeed
 from lrplan.lightning.pacing import Pace
+from lrplan.lightning.skipping import SkippedBatches
 from lrplan.torch.framework import incomplete_plans, scheduler_for
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ def configure(
     trainer, plateau = module.trainer, options.get("plateau")
     if monitor is not None and plateau is None:
         raise ScheduleError("monitor= names the metric for a plateau. Give plateau= too.")
+    if plateau is not None and plateau.reports:
+        plateau.reset()  # those were from an earlier fit. A checkpoint is loaded after this.
     facts = cache(lambda: length.whole_run(trainer))
     try:
         scheduler = scheduler_for(optimizer, schedule, facts, options)
@@ -43,6 +46,8 @@ def configure(
         raise length.not_known(missing, trainer) from None
 
     followers: list[Follower] = []
+    if module.automatic_optimization:
+        followers.append(SkippedBatches(scheduler))
     if plateau is not None:
         followers.append(PlateauFeed(plateau, monitor))
     plans = incomplete_plans(schedule, options)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +35,7 @@ class Pace(Follower):
         self._batches = 0
         self._updates = 0
         """In this fit, with those that a gradient scaler skipped."""
-        self._tries: Counter[int] = Counter()
+        self._has_tried = False
         self._last_index = -1
         self._short_epoch: tuple[float, int] | None = None
         """The batches that the trainer expected in the last epoch, and the fewer that came."""
@@ -49,15 +48,15 @@ class Pace(Follower):
         if index == 0 or not self._batches:
             self._fit_to_run(trainer, index)
         self._position_before = self._position()
-        self._tries.clear()
+        self._has_tried = False
 
     def before_update(self, optimizer: Any) -> None:
-        if (inner := unwrapped(optimizer)) in self._own:
-            self._tries[id(inner)] += 1
+        if unwrapped(optimizer) in self._own and not self.scheduler.driver.updates.is_empty:
+            self._has_tried = True
 
     def after_batch(self, trainer: Any, index: int) -> None:
         self._batches += 1
-        self._updates += max(self._position() - self._position_before, *self._tries.values(), 0)
+        self._updates += max(self._position() - self._position_before, self._has_tried)
         self._last_index = index
         if not trainer.lightning_module.automatic_optimization:
             self._refuse_another_rhythm(trainer, index + 1)

@@ -78,11 +78,18 @@ class Driver:
     def is_attached(self) -> bool:
         return bool(self._handles)
 
+    @property
+    def is_finished(self) -> bool:
+        total = self.timetable.total
+        return total is not None and self.clock.position // self.timetable.step_size >= total
+
     # Starting and stopping
 
     def start(self, optimizers: Sequence[Any]) -> None:
         """Carry on from what the optimizers have been through, unless `start=` was given."""
         inner = [unwrapped(optimizer) for optimizer in optimizers]
+        if self.clock.start is None and not self.roster.given:
+            self._meet_groups_added_since(inner)
         pasts = [_past(optimizer) for optimizer in inner]
         checkpoints = [checkpoint for checkpoint, _ in pasts if checkpoint]
         saved = _agreed(checkpoints) if self.clock.start is None else None
@@ -93,10 +100,42 @@ class Driver:
             self.roster.saved.update({(index, place): g for place, g in enumerate(groups)})
             if saved:
                 self._loaded_at[index] = saved.position
+        if self.clock.start is None and (doubt := self._doubt(inner)):
+            self.clock.doubt, self.clock.is_certain = doubt, False
         self.writer.meet(inner, mid_run=False)
         self.writer.keep_outside_writes()
         self.attach(optimizers)
         self.write()
+
+    def _doubt(self, optimizers: Sequence[Optimizer]) -> str | None:
+        """What may be left over from another run, or another scheduler."""
+        if self.is_finished and any(optimizer in _DRIVERS for optimizer in optimizers):
+            return (
+                f"this scheduler took over at {self.clock.position:,}, where its schedule has "
+                "ended. To begin the schedule again, give start=0. To hold its last rate, give "
+                f"start={self.clock.position}."
+            )
+        if self.clock.position:
+            return None
+        if self.plateau and self.plateau.is_from_another_run:
+            return (
+                "this run starts at step 0, but its Plateau has had another run's reports. Give "
+                "each run a new Plateau. To keep what this one has seen, give start=0."
+            )
+        if any(history.has_stock_rates(optimizer.param_groups) for optimizer in optimizers):
+            return (
+                "another scheduler had already changed this optimizer's rates. To use the two "
+                "together, build lrplan's first. To carry on from the other's position, load its "
+                "state or give start=. To begin afresh without it, give start=0."
+            )
+        return None
+
+    def _meet_groups_added_since(self, optimizers: Sequence[Optimizer]) -> None:
+        """A group added just before a takeover came mid-run, under the scheduler of the time."""
+        for previous in filter(None, map(_DRIVERS.get, optimizers)):
+            previous.roster.added_rates = self.roster.added_rates or previous.roster.added_rates
+            if previous.is_attached and previous.meet_new_groups():
+                previous.write()
 
     def attach(self, optimizers: Sequence[Any], *, with_hooks: bool = True) -> None:
         self._references = [weakref.ref(unwrapped(optimizer)) for optimizer in optimizers]
@@ -108,6 +147,7 @@ class Driver:
                 previous.detach()
             _DRIVERS[inner] = self
             history.reserve_keys(inner.param_groups)
+            history.add_to_copies(inner, partial(self._own_fields, index))
             if has_hooks(inner):
                 self._handles += [
                     inner.register_step_pre_hook(self._before_step),
@@ -125,7 +165,7 @@ class Driver:
     def detach(self) -> None:
         if self._handles:
             for optimizer in self.optimizers:
-                history.release_keys(optimizer.param_groups)
+                history.release(optimizer)
         for handle in self._handles:
             handle.remove()
         self._handles = []
@@ -185,6 +225,11 @@ class Driver:
             self.next_event = 0
             self.write()
 
+    def declare_empty(self, is_empty: bool) -> None:
+        """For a trainer that knows whether the optimizer's step has any gradients to apply."""
+        self.updates.is_empty = is_empty
+        self.is_careful |= is_empty
+
     def _relax(self) -> None:
         self._groups, self._size = self.writer.lists[0], self.writer.sizes[0]
         self.is_careful = not (
@@ -228,8 +273,8 @@ class Driver:
             return
         if not self.updates.depth:
             self._forget_skipped_update()
-        if self.updates.begin(index, optimizer, clock.updates > 0):
-            if not writer.outside_writes():  # or else another scheduler has taken over
+        if self.updates.begin(index, optimizer, clock.updates > 0) and not self.is_finished:
+            if not writer.is_rewritten((index, 0)):  # or else another scheduler has taken over
                 clock.check_second_update()
             clock.updates += 1
         if clock.updates or self.updates.depth > 1:
@@ -313,16 +358,18 @@ class Driver:
             self.write()
 
     def _after_save(self, index: int, optimizer: Optimizer, state: dict[str, Any]) -> None:
+        state["param_groups"][0].update(self._own_fields(index))
+
+    def _own_fields(self, index: int) -> dict[str, Any]:
         checkpoint = self.checkpoint()
-        own = replace(checkpoint, groups=[checkpoint.groups[index]])
-        state["param_groups"][0].update(own.fields(history.PREFIX))
+        return replace(checkpoint, groups=[checkpoint.groups[index]]).fields(history.PREFIX)
 
     def _before_load(self, optimizer: Optimizer, state: dict[str, Any]) -> None:
         if saved := Checkpoint.read(state["param_groups"][0], history.PREFIX):
             self._schedules_after(saved, _RESTART_AFTER_LOAD)
 
     def _after_load(self, index: int, optimizer: Optimizer) -> None:
-        saved, groups = history.read(optimizer.param_groups)
+        saved, groups = history.read(optimizer)
         history.reserve_keys(optimizer.param_groups)
         optimizers = self.optimizers
         optimizers[index] = optimizer  # a wrapper hands its new groups down only after this hook
@@ -346,10 +393,10 @@ def _past(optimizer: Optimizer) -> tuple[Checkpoint | None, list[SavedGroup]]:
     """From the scheduler that last drove this optimizer, or from the checkpoint that it loaded."""
     previous = _DRIVERS.get(optimizer)
     if previous is None or len(previous.optimizers) < len(previous.writer.lists):
-        return history.read(optimizer.param_groups)
+        return history.read(optimizer)
     index = previous._index(optimizer)
     if not previous.is_attached and previous.writer.lists[index] is not optimizer.param_groups:
-        return history.read(optimizer.param_groups)
+        return history.read(optimizer)
     checkpoint = previous.checkpoint()
     groups = previous.writer.last_written(index)
     return checkpoint if previous.is_in_optimizer else None, groups

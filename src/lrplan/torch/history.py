@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch.optim import Optimizer
 
 from lrplan.control.checkpoint import KEYS, Checkpoint, SavedGroup, SavedSetting
 from lrplan.torch.groups import Group, has_setting
@@ -10,11 +14,14 @@ from lrplan.torch.scales import same
 
 PREFIX = "lrplan_"
 SCALE = PREFIX + "scale"
+_COPIED = "_lrplan_checkpoint"
 
 
-def read(groups: Sequence[Group]) -> tuple[Checkpoint | None, list[SavedGroup]]:
-    """The checkpoint that these groups were loaded from, if any, and their scales."""
-    checkpoint = Checkpoint.read(groups[0], PREFIX)
+def read(optimizer: Optimizer) -> tuple[Checkpoint | None, list[SavedGroup]]:
+    """The checkpoint that an optimizer has loaded or was copied with, and its groups' scales."""
+    groups = optimizer.param_groups
+    copied = vars(optimizer).get(_COPIED, {})
+    checkpoint = Checkpoint.read(groups[0], PREFIX) or Checkpoint.read(copied, PREFIX)
     if checkpoint and checkpoint.groups:
         return checkpoint, checkpoint.groups[0]
     return checkpoint, [_marked(group) for group in groups]
@@ -36,9 +43,34 @@ def reserve_keys(groups: Sequence[Group]) -> None:
     groups[0].update(dict.fromkeys(PREFIX + key for key in KEYS))
 
 
-def release_keys(groups: Sequence[Group]) -> None:
+def add_to_copies(optimizer: Optimizer, fields: Callable[[], dict[str, Any]]) -> None:
+    """Some scripts pickle the optimizer itself, for which torch has no hook."""
+    reference = weakref.ref(optimizer)
+
+    def state_with_position() -> dict[str, Any]:
+        live: Any = reference()
+        state = {**type(live).__getstate__(live), _COPIED: fields()}
+        state.pop("__getstate__", None)
+        return state
+
+    vars(optimizer).pop(_COPIED, None)
+    vars(optimizer)["__getstate__"] = state_with_position
+
+
+def release(optimizer: Optimizer) -> None:
+    vars(optimizer).pop("__getstate__", None)
     for key in KEYS:
-        groups[0].pop(PREFIX + key, None)
+        optimizer.param_groups[0].pop(PREFIX + key, None)
+
+
+def has_stock_rates(groups: Sequence[Group]) -> bool:
+    """Whether one of torch's own schedulers has moved the rates from where they began."""
+    return any(
+        SCALE not in group
+        and "initial_lr" in group
+        and not same(float(group["lr"]), float(group["initial_lr"]))
+        for group in groups
+    )
 
 
 def afresh(groups: Sequence[Group], saved: Sequence[SavedGroup]) -> list[SavedGroup]:

@@ -129,6 +129,7 @@ class Roster:
                 moment = self.moment(rate.name, "lr", *now)
                 scale = scales.added_later(rate.read(), others, moment, self.added_rates)
                 rate.start_at(scale * scales.layer_scale(rate.group))
+                rate.group["initial_lr"] = scale * shared.peak
             else:
                 rate.start_at(inferred[address])
 

@@ -20,8 +20,8 @@ from lrplan.core.engine.pieces import LAST_STEP
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part, Schedule
 from lrplan.torch.driver import Driver
-from lrplan.torch.options import roster_for
 from lrplan.torch.scales import AddedRates
+from lrplan.torch.validation import roster_for
 from lrplan.torch.wrappers import unwrapped
 
 
@@ -97,14 +97,20 @@ class Scheduler(LRScheduler):
         With count="tokens" or "samples", `seen` is how many the whole run has trained on so far.
         """
         clock, driver = self._clock, self.driver
-        before = clock.position
-        is_usual = clock.updates and not driver.is_careful and epoch is None and seen is None
-        if is_usual and self._writer.write_quickly(before + 1):
-            clock.position, clock.updates = before + 1, 0
+        after = clock.position + 1
+        if (
+            clock.updates
+            and not driver.is_careful
+            and epoch is None
+            and seen is None
+            and after < driver.next_event
+            and self._writer.write_quickly(after)
+        ):
+            clock.position = after
+            clock.updates = 0
         else:
             self._step_carefully(epoch, seen)
-        if before + 1 >= driver.next_event or driver.is_careful:
-            self._announce(before)
+            self._announce(after - 1)
 
     def _step_carefully(self, epoch: object, seen: float | None) -> None:
         clock = self._clock
@@ -213,8 +219,7 @@ class Scheduler(LRScheduler):
     @property
     def is_finished(self) -> bool:
         """Whether the schedule has reached its end. Every process sees that at the same update."""
-        total = self.driver.timetable.total
-        return total is not None and self.last_epoch >= total
+        return self.driver.is_finished
 
     def get_last_lr(self) -> list[float | Tensor]:
         """Each group's rate for the next update. Floats, so reading them never waits for a GPU."""
@@ -257,10 +262,14 @@ class Scheduler(LRScheduler):
     # What torch's SequentialLR, ignite and other callers expect of an LRScheduler
 
     @property
-    def base_lrs(self) -> list[float]:  # type: ignore[override]
+    def base_lrs(self) -> list[Any]:
         followed = self.driver.timetable.followed
         rates = (row["lr"] for row in self.driver.roster.rows.values())
-        return [followed[rate.name].peak * rate.scale for rate in rates]
+        return _Peaks(followed[rate.name].peak * rate.scale for rate in rates)
+
+    @base_lrs.setter
+    def base_lrs(self, peaks: list[Any]) -> None:
+        self.base_lrs[:] = peaks
 
     @property
     def last_epoch(self) -> int:
@@ -301,6 +310,14 @@ class Scheduler(LRScheduler):
     def _update_lr(self, epoch: int | None = None) -> None:
         self._writer.drop_outside_writes()  # those are from the scheduler whose turn it was
         self.seek(self.last_epoch + 1 if epoch is None else epoch)
+
+
+class _Peaks(list[float]):
+    def __setitem__(self, index: Any, peak: Any) -> None:
+        raise ScheduleError(
+            "base_lrs only reports each group's peak. To change it, give schedule.with_peak(...) "
+            'or scales=, or write the rate to use now into group["lr"].'
+        )
 
 
 def _position(name: str, value: float, count: str) -> int:

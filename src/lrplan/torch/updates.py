@@ -14,6 +14,8 @@ class Updates:
     def __init__(self) -> None:
         self.is_nesting = False
         """Whether a subclass has called its parent's `step()`, which fires the hooks again."""
+        self.is_empty = False
+        """Whether a trainer has said that the step under way has no gradients."""
         self._first_weights: dict[int, int] = {}
         self.clear()
 
@@ -43,7 +45,7 @@ class Updates:
     def end(self, index: int, optimizer: Optimizer) -> None:
         self.depth = max(self.depth - 1, 0)
         self._stepped.add(index)
-        self._overflows.append(getattr(optimizer, "found_inf", None))
+        self._overflows.append(self.is_empty or getattr(optimizer, "found_inf", None))
 
     def were_all_skipped(self) -> bool:
         """Under a gradient scaler, a fused optimizer steps even on overflow, and does nothing."""

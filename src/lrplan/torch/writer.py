@@ -94,7 +94,7 @@ class Writer:
         is_plain = len(timetable.followed) == len(self.lists) == timetable.step_size == 1
         if not is_plain or self.is_loading or any(isinstance(r.written, Tensor) for r in rates):
             return
-        _, self._quick_until, self._formula = timetable.first.curve.stretch_at(self.position)
+        _, self._quick_until, self._formula = timetable.first.curve.segment_at(self.position)
         self._rates, self._groups, self._size = rates, self.lists[0], len(rates)
         if self.gain == 1 and all(rate.scale == 1 for rate in rates):
             self._shared = rates[0].written
