@@ -12,8 +12,9 @@ from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from lrplan.analysis import theory as theories
 from lrplan.analysis.mistakes import Remark, remarks
 from lrplan.core import arguments
-from lrplan.core.arguments import Count, Length
+from lrplan.core.arguments import Length
 from lrplan.core.differences import Difference, difference
+from lrplan.core.durations import BindOptions
 from lrplan.core.errors import ScheduleError, shorten
 from lrplan.core.evaluation import MAX_VALUES
 from lrplan.core.preview import Preview, preview
@@ -25,6 +26,7 @@ from lrplan.report.text import Table, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from typing_extensions import Unpack
 
 _MOST_PHASES = 20
 _CSV_BLOCK = 65_536
@@ -37,11 +39,7 @@ def show(
     smoothness: float | None = None,
     noise: float | None = None,
     gap: float | None = None,
-    steps: Count | None = None,
-    steps_per_epoch: Count | None = None,
-    tokens_per_step: Count | None = None,
-    samples_per_step: Count | None = None,
-    seconds_per_step: float | None = None,
+    **facts: Unpack[BindOptions],
 ) -> Overview:
     """What `lrplan show` prints: each schedule's curve, phases and mistakes, and how they differ.
 
@@ -49,23 +47,14 @@ def show(
         at: Give just the rates at these steps. Units such as "50%" work too.
         theory: Also say whether the Robbins-Monro conditions hold.
         smoothness, noise, gap: Those of `gradient_bound`. With all three, that bound is given.
-        steps, steps_per_epoch, tokens_per_step, samples_per_step, seconds_per_step: As for `bind`.
+        facts: For `bind`, such as `steps=`.
 
     >>> show("wsd(3e-4, warmup=40%, total=1000)")
     <Overview: wsd(3e-4, warmup=40%, total=1000), with 1 remark>
     """
     if not schedules:
         raise ScheduleError("show needs at least one schedule.")
-    bound = [
-        as_schedule(schedule).bind(
-            steps=steps,
-            steps_per_epoch=steps_per_epoch,
-            tokens_per_step=tokens_per_step,
-            samples_per_step=samples_per_step,
-            seconds_per_step=seconds_per_step,
-        )
-        for schedule in schedules
-    ]
+    bound = [as_schedule(schedule).bind(**facts) for schedule in schedules]
     guarantees = None
     if (smoothness, noise, gap) != (None, None, None):
         if smoothness is None or noise is None or gap is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from lrplan.core.errors import MissingFact, ScheduleError, quoted
 
@@ -84,6 +84,16 @@ def share_of(whole: float, share: str) -> float:
     parsed = read_amount(share)
     assert parsed
     return float(Fraction(repr(whole)) * parsed[0] / 100)
+
+
+class BindOptions(TypedDict, total=False):
+    """The arguments of `Schedule.bind`, for functions that pass them on."""
+
+    steps: int | float | str | None
+    steps_per_epoch: int | float | str | None
+    tokens_per_step: int | float | str | None
+    samples_per_step: int | float | str | None
+    seconds_per_step: float | None
 
 
 class RunFacts(NamedTuple):

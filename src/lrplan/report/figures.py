@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lrplan.core.arguments import Count
+from lrplan.core.durations import BindOptions
 from lrplan.core.errors import ScheduleError, printable, quoted, shorten
 from lrplan.core.extras import require
 from lrplan.core.preview import Preview, preview, write_time
@@ -19,6 +19,7 @@ from lrplan.files import write_whole
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from typing_extensions import Unpack
 
 FORMATS = ("png", "svg", "pdf", "jpg")
 _PICTURE = rb"""
@@ -90,15 +91,8 @@ def draw_rates(axes: Axes, schedules: Mapping[str, Schedule], stop: int | None =
     axes.set_ylim(bottom=0)
 
 
-def plot(
-    *schedules: Part,
-    steps: Count | None = None,
-    steps_per_epoch: Count | None = None,
-    tokens_per_step: Count | None = None,
-    samples_per_step: Count | None = None,
-    seconds_per_step: float | None = None,
-) -> Figure:
-    """Overlay schedules in a Matplotlib figure. The other arguments are those of `bind`.
+def plot(*schedules: Part, **facts: Unpack[BindOptions]) -> Figure:
+    """Overlay schedules in a Matplotlib figure. `facts`, such as `steps=`, go to `bind`.
 
     If one has no length yet, the axis is the share of the run, or time for a total such as "2h".
 
@@ -109,16 +103,7 @@ def plot(
     if not schedules:
         raise ScheduleError("plot needs at least one schedule.")
     given = [as_schedule(schedule) for schedule in schedules]
-    bound = [
-        schedule.bind(
-            steps=steps,
-            steps_per_epoch=steps_per_epoch,
-            tokens_per_step=tokens_per_step,
-            samples_per_step=samples_per_step,
-            seconds_per_step=seconds_per_step,
-        )
-        for schedule in given
-    ]
+    bound = [schedule.bind(**facts) for schedule in given]
     return overlay(preview(bound), [str(schedule) for schedule in given])
 
 

@@ -1,1 +1,1 @@
-"""From a call to a rate: phases are laid out as a curve of pieces, which a backend evaluates."""
+"""From a call to a rate: phases are resolved into a curve of pieces, which a backend evaluates."""

@@ -194,7 +194,8 @@ class Repeated(Transform):
         return composites.Repeat(once.until(length), Cycles(period or length))
 
     def _own_period(self, run: RunFacts) -> Fraction | int | None:
-        return self.inner.length(run) if self.round_period else _exact_length(self.inner, run)
+        period = self.inner.length(run) if self.round_period else _exact_length(self.inner, run)
+        return period and max(Fraction(period), Fraction(1))
 
     def _length(self, run: RunFacts) -> int | None:
         period = self._own_period(run)
@@ -213,16 +214,16 @@ class Repeated(Transform):
 
 def _exact_length(plan: Plan, run: RunFacts) -> Fraction | int | None:
     """A plan's length before it is rounded, where it comes straight from lengths with units."""
-    rounded = plan.length(run)
-    if not rounded or plan.fixed:
-        return rounded
+    if plan.fixed:
+        return plan.length(run)
     match plan:
         case Chain() if plan.total != WHOLE_RUN:
-            return max(run.measure_exactly(plan.total, "total"), 1)
+            return run.measure_period(plan.total, "total", rounded=False)
         case Chain():
-            return sum(_exact_length(part, run) or 0 for part in plan.parts)
+            lengths = [_exact_length(part, run) for part in plan.parts]
+            return None if None in lengths else sum(filter(None, lengths))
         case RampPlan() | HoldPlan() | WarmupPlan() if plan.over is not None:
-            return max(run.measure_exactly(plan.over, "over"), 1)
+            return run.measure_exactly(plan.over, "over")
         case Scaled() | Clipped() | WarmedUp():
             return _exact_length(plan.inner, run)
-    return rounded
+    return plan.length(run)
