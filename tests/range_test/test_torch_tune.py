@@ -9,8 +9,7 @@ from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import lrplan as lp
-from lrplan.torch import Scheduler, find_lr, holdout
-from lrplan.torch.tuner import tune
+from lrplan.torch import Scheduler, find_lr, holdout, tune
 
 
 @pytest.fixture(autouse=True)

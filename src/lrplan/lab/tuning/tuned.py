@@ -111,6 +111,6 @@ class Tuning(Reportable):
         axes.plot(peaks, forecast, "k--", label=f"forecast for {self.steps:,}")
         axes.axvspan(self.peak_low, self.peak_high, color="k", alpha=0.08, linewidth=0)
         axes.axvline(self.peak, color="k", linewidth=1, label=f"peak {number(self.peak)}")
-        axes.set(xscale="log", yscale="log" if bottom > 0 else "linear")
+        axes.set(xscale="log", yscale="log" if top > 10 * bottom > 0 else "linear")
         axes.set(xlabel="peak", ylabel="final loss")
         axes.legend(loc="lower left", frameon=False, fontsize=9)
