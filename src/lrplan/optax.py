@@ -37,4 +37,5 @@ def resume(state: Any, saved: Part, new: Part, *, on_change: str = "error") -> S
     "error", "extend", "new" or "saved".
     """
     taken, on_change = updates_made(state), check_on_change(on_change)
-    return reconcile(as_schedule(saved), as_schedule(new), taken, on_change, "lr")
+    restart = "make a new state with `optimizer.init`"
+    return reconcile(as_schedule(saved), as_schedule(new), taken, on_change, "lr", restart)

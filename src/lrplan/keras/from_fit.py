@@ -12,9 +12,9 @@ from lrplan.core import arguments
 from lrplan.core import schedule as core
 from lrplan.core.errors import ScheduleError
 from lrplan.keras import binding
+from lrplan.keras.epochs import EpochTracker
 from lrplan.keras.live_rate import LiveRate, attach
-from lrplan.keras.monitoring import PlateauFeed
-from lrplan.keras.pace import Pace
+from lrplan.keras.monitoring import MetricMonitor
 from lrplan.keras.progress import FitCall, Progress
 
 
@@ -45,9 +45,10 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
         self.new_plan = None if schedule is None else core.as_schedule(schedule)
         self.on_change = check_on_change(on_change)
         self.start = None if start is None else arguments.whole("start", start)
-        self.feed = None if plateau is monitor is None else PlateauFeed(plateau, monitor)
+        has_plateau = plateau is not None or monitor is not None
+        self.metric = MetricMonitor(plateau, monitor) if has_plateau else None
         self.rates: list[LiveRate] = []
-        self._paces: list[Pace] = []
+        self._trackers: list[EpochTracker] = []
         self._executions = 0
 
     def set_model(self, model: Any) -> None:
@@ -62,7 +63,7 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
                 "the model has several schedules, so FromFit cannot tell which to replace. "
                 "Set `optimizer.learning_rate = lrplan.keras.Schedule(...)` on the one you mean."
             )
-        self._paces, self._executions = [], 0
+        self._trackers, self._executions = [], 0
         for live in self.rates:
             self._prepare(live)
 
@@ -82,21 +83,21 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         # Only now is the first epoch's number known, and any backup restored.
-        if not self._paces:
+        if not self._trackers:
             self._begin(epoch)
-        for pace in self._paces:
-            pace.begin_epoch(epoch)
+        for tracker in self._trackers:
+            tracker.begin_epoch(epoch)
 
     def _begin(self, epoch: int) -> None:
         was_restored = any(live.was_restored for live in self.rates)
         fit = FitCall(epoch, self.params["epochs"], self.params["steps"], epoch > 0 or was_restored)
         is_placed = self.start is not None and not was_restored
-        if self.feed:
-            self.feed.begin(self.rates, fit, is_placed=is_placed)
+        if self.metric:
+            self.metric.begin(self.rates, fit, is_placed=is_placed)
         for live in self.rates:
             plan = self.new_plan or live.rate.plan
             binding.bind(live, plan, fit, self.on_change, is_placed=is_placed)
-        self._paces = [Pace(live, fit) for live in self.rates]
+        self._trackers = [EpochTracker(live, fit) for live in self.rates]
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         if self._executions == 0:
@@ -104,29 +105,29 @@ class FromFit(keras.callbacks.Callback):  # type: ignore[misc]
                 live.was_read = False
         elif self._executions == 1 and batch:
             self._sync()
-            for pace in self._paces:
-                pace.check_first_execution(batch)
+            for tracker in self._trackers:
+                tracker.check_first_execution(batch)
         self._executions += 1
-        for pace in self._paces:
-            pace.begin_execution(batch)
+        for tracker in self._trackers:
+            tracker.begin_execution(batch)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if self.feed:
-            self.feed.note(logs, batch)
+        if self.metric:
+            self.metric.note(logs, batch)
 
     def on_test_end(self, logs: Any = None) -> None:
-        if self.feed:
-            self.feed.note_validation(logs)
+        if self.metric:
+            self.metric.note_validation(logs)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._sync()
         logs = {} if logs is None else logs
-        for pace in self._paces:
-            pace.end_epoch(epoch, was_stopped=self.model.stop_training)
-            suffix = f"_{pace.live.name}" if len(self._paces) > 1 else ""
-            logs[f"learning_rate{suffix}"] = pace.last_rate
-        if self.feed:
-            self.feed.report(logs, is_last=epoch + 1 == self.params["epochs"])
+        for tracker in self._trackers:
+            tracker.end_epoch(epoch, was_stopped=self.model.stop_training)
+            suffix = f"_{tracker.live.name}" if len(self._trackers) > 1 else ""
+            logs[f"learning_rate{suffix}"] = tracker.last_rate
+        if self.metric:
+            self.metric.report(logs, is_last=epoch + 1 == self.params["epochs"])
 
     def _sync(self) -> None:
         """On JAX, reading `model` brings the optimizer's variables up to date."""

@@ -21,7 +21,7 @@ _as_given: WeakKeyDictionary[Plateau, dict[str, Any]] = WeakKeyDictionary()
 """Each plateau's state before any fit, to which it returns for a new run."""
 
 
-class PlateauFeed:
+class MetricMonitor:
     """Reports `monitor` at the end of each epoch.
 
     A checkpoint callback may come earlier in the list and save before that, so the metric's latest

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lrplan.keras.progress import FitCall
 
 
-class Pace:
+class EpochTracker:
     """Keeps the run's progress up to date, and compares it with what `fit` said it would do."""
 
     def __init__(self, live: LiveRate, fit: FitCall) -> None:
