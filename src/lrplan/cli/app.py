@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -64,8 +63,6 @@ def main(arguments: list[str] | None = None) -> None:
         # Loading only the command that is called keeps the start fast.
         for name in [word for word in arguments[:1] if word in COMMANDS] or COMMANDS:
             module, function = COMMANDS[name].split(":")
-            if not find_spec(f"lrplan.cli.{module}"):
-                continue
             command = getattr(import_module(f"lrplan.cli.{module}"), function)
             app.command(name, short_help=command.__doc__.splitlines()[0])(command)
         program = typer.main.get_command(app)
@@ -78,8 +75,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, MissingFact):
-        return f"{error.reason}. Give --{error.fact.replace('_', '-')}."
+    if isinstance(error, MissingFact) and output.has_flag(error.fact):
+        return f"{error.reason}. Give `{error.fact}=`."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     return str(error)

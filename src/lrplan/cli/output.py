@@ -28,6 +28,10 @@ def name_flags(flags: Mapping[str, str]) -> None:
     _flags.update(flags)
 
 
+def has_flag(name: str) -> bool:
+    return name in _flags
+
+
 def with_flags(message: str) -> str:
     """The library names arguments, as in `steps=`. Here they become the command's flags."""
 

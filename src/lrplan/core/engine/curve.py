@@ -105,8 +105,6 @@ class Curve:
         segment, *later = self.segments[index : index + 2]
         return segment.start, later[0].start if later else LAST_STEP, segment.formula(SCALAR)
 
-    stretch_at = segment_at
-
     def reach(self, step: int) -> float:
         """The rate that the curve arrives at by `step`, before any jump there."""
         if step == 0 or step == self.total:
