@@ -37,6 +37,7 @@ SCRIPTS = {
     "eval": f'D="$( cd "$( dirname "$0" )" && pwd )"\ncmd="train --save \\"$D\\" {PLAIN}"\n'
     "eval $cmd\n",
     "other doubts": f'A="{PLAIN}"\nif [ -d /none ]; then A="$A --load x"; fi\ntrain $A\n',
+    "inner shell": f"export CMD='{PLAIN}'\neval 'train $CMD'\n",
     "escapes": f"A=$'it\\'s'\ntrain {PLAIN}\n",
     "loop": f"for ((i=0; i<1; i++)); do\n train {PLAIN}\ndone\n",
 }  # fmt: skip
@@ -63,6 +64,7 @@ def test_bash_passes_the_same_flags(name, save):
         SCRIPTS["continued"].replace("\\\n", "\\  \n"),
         f'GPT_ARGS="{PLAIN}"',
         f"srun bash -c 'python pretrain_gpt.py {PLAIN}'",
+        f"export CMD='{PLAIN}'\nsrun --jobid $JOB bash -c 'python pretrain_gpt.py $CMD'",
     ],
 )
 def test_fragments_and_saved_variants(text, save):

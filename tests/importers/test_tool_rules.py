@@ -112,6 +112,7 @@ STEPS = {"learning_rate": 1e-3, "warmup_steps": 10, "max_steps": 100}
         STEPS | {"block_size": 1024},
         STEPS | {"lr_scheduler_type": "cosine", "min_lr": 1e-5},
         STEPS | {"lr_scheduler_type": "cosine", "stage_two": {"warmup_epochs": 2}},
+        {"lr_scheduler_type": "linear", "warmup_ratio": 0.03, "with_tracking": True},
         {"base_model": "m", "learning_rate": 1e-3, "num_epochs": 3},
         {"sched": "cosine", "lr": 5e-4, "warmup_lr": 1e-6, "dist_url": "env://"},
         {"lr0": 0.01, "lrf": 0.1, "warmup_epochs": 3},
@@ -136,6 +137,25 @@ def test_a_default_rate_is_taken_only_from_a_known_tool():
     assert importers.convert(plain).schedule.peak == 5e-5
     with pytest.raises(lp.ScheduleError, match="`learning_rate=`"):
         importers.convert(plain | {"model_name_or_path": "m", "beta": 0.1})
+
+
+def test_the_default_of_three_epochs_is_taken_only_from_a_known_tool():
+    plain = {"learning_rate": 1, "lr_scheduler_type": "linear"}
+    assert importers.convert(plain, steps_per_epoch=10).schedule.total == 30
+    for extra in ({"passes": 5}, {"num_epochs": 5, "save_strategy": "no"}):
+        with pytest.raises(lp.ScheduleError, match="`steps=`"):
+            importers.convert(plain | extra, steps_per_epoch=10)
+
+
+def test_axolotls_arguments_as_a_tracker_has_them():
+    logged = STEPS | {"lr_scheduler_type": "cosine", "lr_quadratic_warmup": False}
+    found = importers.convert(logged | {"cosine_min_lr_ratio": 0.1}).schedule
+    assert_same_rates(found, f"cosine(1e-3, warmup=10, {WARM}, end=10%, total=100)")
+
+
+def test_the_yolos_with_anchors_are_other_tools():
+    with pytest.raises(lp.ScheduleError, match="no tool that lrplan knows"):
+        importers.convert({"hyp": {"lr0": 0.01, "lrf": 0.1, "anchor_t": 4}, "epochs": 200})
 
 
 @pytest.mark.parametrize("method", ["sft", "dpo", "grpo", "kto", "rloo", "reward", "async_grpo"])
@@ -247,6 +267,17 @@ def test_deepspeeds_version_is_asked_for_where_it_matters():
     assert importers.convert(stairs, tool_version="0.20").schedule(25) == 0
 
 
+def test_lengths_in_tokens_are_in_doubt_with_curriculum_learning(save):
+    script = (CONFIGS / "megatron_tokens.sh").read_text().rstrip() + " --deepspeed_config ds.json"
+    path = save("train.sh", script)
+    save("ds.json", {"curriculum_learning": {"enabled": True}})
+    with pytest.raises(lp.ScheduleError, match=r"curriculum.*`tokens_per_step=10000`"):
+        importers.convert(path)
+    assert importers.convert(path, tokens_per_step=10_000).schedule.total == 1000
+    switched_off = '# curriculum learning\nCL_ENABLED="false"\n' + script.replace("ds.", "made.")
+    assert importers.convert(save("train.sh", switched_off)).schedule.total == 1000
+
+
 def test_ultralytics_asks_for_what_it_picks_itself():
     args = {"epochs": 20, "lr0": 0.01, "lrf": 0.01, "nbs": 64, "optimizer": "auto"}
     with pytest.raises(lp.ScheduleError, match=r"ignores lr0.*`learning_rate=`"):
@@ -295,6 +326,8 @@ def test_hydra_leaves_the_interval_to_the_code(save, cli):
         (("T_max", "T_maximum"), "Did you mean"),
         (("${trainer.max_epochs}", "???"), r'"model\.scheduler\.T_max"'),
         (("model:", "model:\n  warmup_steps: 5"), "warmup_steps"),
+        (("model:", "model:\n  use_scheduler: false"), "use_scheduler"),
+        (("max_epochs: 10", "callbacks: [{class_path: StochasticWeightAveraging}]"), "callback"),
         ((", lr: 0.1", ""), "`learning_rate=`"),
     ],
 )

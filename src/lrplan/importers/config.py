@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,14 @@ class Unresolved(NamedTuple):
     error: ScheduleError
 
 
+class ScriptContext(NamedTuple):
+    """What surrounds the flags of one command."""
+
+    text: str  # of the whole script
+    words: tuple[str, ...]  # the command's words that are no flag or flag's value
+    caveats: Mapping[str, str]  # by flag: a note, due if that flag is read. That of "" always is
+
+
 class Config:
     """`--lr-decay-style` and `LR_DECAY_STYLE` both have the name `lr_decay_style`.
 
@@ -33,14 +42,13 @@ class Config:
         self,
         written: Mapping[Any, Any],
         folder: Path | None = None,
-        command: tuple[str, ...] = (),
-        caveats: Mapping[str, str] | None = None,
+        script: ScriptContext | None = None,
         nested: bool = False,
     ) -> None:
         self.written = written
         self.folder = folder  # where the file is, for the files that it names
-        self.command = command  # in a script, the words that are no flag or flag's value
-        self.caveats = caveats or {}  # by written name: a note, due if that setting is read
+        self.script = script
+        self.command = script.words if script else ()
         self.nested = nested  # whether it is a section of a larger file
         self.spellings = {normal_name(key): str(key) for key in written}
         self.names = set(self.spellings)
@@ -53,7 +61,7 @@ class Config:
 
     def spelt(self, name: str) -> str:
         """The name as this file writes it, or would."""
-        if name in self.spellings or not self.command:
+        if name in self.spellings or not self.script:
             return self.spellings.get(name, name)
         dashed = any("-" in spelling.lstrip("-") for spelling in self.spellings.values())
         return f"--{name.replace('_', '-') if dashed else name}"
@@ -142,6 +150,13 @@ class Config:
         if not isinstance(inner, Mapping):
             raise _bad(self.spelt(name), value, "a mapping of names to values")
         return Config(inner, self.folder)
+
+    def find_file(self, name: str) -> Path | None:
+        """The file that a setting names, from where the run began: here, or above this file."""
+        path = self.get(name)
+        above = [self.folder, *self.folder.parents] if self.folder else []
+        places = [base / path for base in (Path.cwd(), *above)] if isinstance(path, str) else []
+        return next(filter(os.path.isfile, places), None)
 
     def children(self) -> dict[str, Config]:
         """Each mapping directly inside this one."""

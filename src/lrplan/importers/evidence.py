@@ -36,7 +36,8 @@ def check_settings(config: Config, facts: Facts, tool: str, own: Collection[str]
         facts.confirm(tool, f"{quoted(config.spelt(name))} is no setting of {tool}")
         facts.note(f"{quoted(config.spelt(name))} is no setting of {tool}, and is left out.")
     for name in sorted(filter(config.is_on, config.values)):
-        if name not in own and _OTHER_RATES.search(name) and not is_scheduling(name):
+        is_rate = _OTHER_RATES.search(name) and not is_scheduling(name) and "sched" not in name
+        if is_rate and name not in own:
             spelt = quoted(config.spelt(name))
             facts.note(f"{spelt} gives some parameters another rate. This is the main one.")
 
@@ -44,8 +45,7 @@ def check_settings(config: Config, facts: Facts, tool: str, own: Collection[str]
 def rate_setting(config: Config) -> str | None:
     """A setting in force that bears on the rate, if this section has one."""
     for name in filter(config.is_on, config.values):
-        about_rate = name in ("learning_rate", "num_train_epochs") or is_scheduling(name)
-        if about_rate:
+        if name in ("learning_rate", "num_train_epochs") or is_scheduling(name):
             return name
     return None
 

@@ -70,14 +70,6 @@ class Facts:
             return self.run.steps
         return self.agree("steps", math.ceil(epochs * per_epoch), f"{source} times the epoch")
 
-    def epoch(self, epochs: int, reason: str) -> int:
-        """The steps in an epoch, for a tool that cannot do without."""
-        steps = self.run.steps
-        if "steps_per_epoch" not in self.given and steps and steps % epochs == 0:
-            self.note(f"the {steps:,} steps are taken to be all {epochs:,} epochs.")
-            return steps // epochs
-        return int(self.need("steps_per_epoch", reason))
-
     def stop(self, planned: int | None) -> int | None:
         """The run's length, where the file's rates do not depend on it."""
         steps = self.run.steps

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,9 +24,6 @@ class Imported(Reportable):
     tool: str
     file: Path | None
     notes: list[str]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.schedule, self.notes))
 
     def to_dict(self) -> dict[str, Any]:
         return {

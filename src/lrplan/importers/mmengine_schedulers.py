@@ -168,7 +168,7 @@ class _Acting:
         """The steps at which it starts or stops moving, or jumps."""
         ends = [math.ceil(each.end) for each in self.arcs if each.first != each.last]
         rises = [each.start + self.tick for each in self.arcs if each.first == 0 < each.last]
-        return {min(step, self.last) for step in (*self.starts, *ends, *rises)}
+        return {min(step, self.last + self.tick) for step in (*self.starts, *ends, *rises)}
 
     def arc_at(self, step: int) -> Arc:
         return self.arcs[bisect_right(self.starts, step) - 1]
@@ -247,7 +247,8 @@ def _parts(acting: list[_Acting], rate: float, total: int) -> Iterator[Part]:
     for start, stop in pairwise(edge for edge in edges if edge <= total):
         rate = _advanced(rate, start, acting)
         moving = [each for each in acting if each.moves_within(start, stop)]
-        if len(moving) > 1 and any(each.floor for each in moving):
+        floors = [each.floor for each in moving if each.floor]
+        if floors and (len(moving) > 1 or rate < floors[0]):  # no formula, or one from below 0
             rates = _step_by_step(rate, start, stop, moving)
             yield Pointwise(start, rates.__getitem__, "param_scheduler")
             rate = rates[stop - 1]

@@ -92,10 +92,10 @@ def _named_outright(root: Config, named: Format) -> _Match:
 def _converted(match: _Match, facts: Facts) -> Schedule:
     config = match.config
     schedule = match.format.convert(config, facts)
-    due = {"", *(config.spelt(name) for name in config.used)}
-    for spelling, caveat in config.caveats.items():
-        if spelling in due:
-            facts.note(caveat)
+    caveats = config.script.caveats if config.script else {}
+    for flag in ["", *sorted(map(config.spelt, config.used))]:
+        if flag in caveats:
+            facts.note(caveats[flag])
     return schedule
 
 
@@ -110,7 +110,7 @@ def _check_alike(matches: list[_Match], facts: Facts) -> None:
 
     expected = outcome(matches[0])
     if any(outcome(match) != expected for match in matches[1:]):
-        kind = "commands" if matches[0].config.command else "sections"
+        kind = "commands" if matches[0].config.script else "sections"
         names = ", ".join(quoted(".".join(match.place)) for match in matches[:20])
         reason = f"it has several {kind} with schedules that differ: {names}"
         raise Question(reason, {"section": None}, "To choose one, give")
@@ -121,12 +121,12 @@ def _check_alone(root: Config, places: list[Place], match: _Match) -> None:
     for place, config in _walk(root):
         inside = any(place[: len(own)] == own for own in places)
         # YAML's merge key copies a section of defaults into the one that uses it.
-        merged = place and not config.command and config.names <= match.config.names
+        merged = place and not config.script and config.names <= match.config.names
         if inside or merged:
             continue
         others = {name: value for name, value in config.values.items() if name not in match.place}
         if name := evidence.rate_setting(Config(others)):
-            where = "command (does a line lack its backslash?)" if config.command else "section"
+            where = "command (does a line lack its backslash?)" if config.script else "section"
             raise Question(
                 f"{quoted(config.spelt(name))} is set outside the schedule's own {where}, "
                 "so it is unclear which settings count",

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import os
+import re
 from collections.abc import Collection
-from pathlib import Path
 from typing import NamedTuple
 
 from lrplan.core.errors import ScheduleError, quoted
@@ -25,15 +24,17 @@ _GONE_IN_5 = {
     "evaluation_strategy", "fp16_opt_level", "half_precision_backend", "jit_mode_eval",
     "past_index", "save_safetensors", "use_legacy_prediction_loop", "use_mps_device",
 }  # fmt: skip
+_COUNTS_EPOCHS = re.compile(r"((n|num|max|total|train)_)*epochs?")
 _CONFIG_FILES = (".yaml", ".yml", ".json")
 
 
 class ToolDefaults(NamedTuple):
-    """What a tool uses where the file is silent. With no `learning_rate`, the user is asked."""
+    """What a tool uses where the file is silent. For None, the user is asked."""
 
     tool: str
     learning_rate: float | None = 5e-5
     kind: str = "linear"
+    epochs: int | None = 3
 
 
 def scheduler_call(
@@ -48,7 +49,7 @@ def scheduler_call(
         facts.note(f"with no lr_scheduler_type, this is the default of {defaults.tool}, {kind}.")
     if str(config.get("optim")).startswith("schedule_free"):
         facts.note("a schedule-free optimizer also warms up inside itself, which is not shown.")
-    total = length(config, facts)
+    total = length(config, facts, defaults.epochs)
     version = transformers_version(config, facts)
     steps = facts.agree("warmup_steps", warmup(config, facts, total, version), "the file")
     return SchedulerCall(kind, peak, steps, total, config.section("lr_scheduler_kwargs"), version)
@@ -59,15 +60,23 @@ def scheduled(call: SchedulerCall, config: Config, facts: Facts) -> Schedule:
 
 
 def length(
-    config: Config, facts: Facts, steps: str = "max_steps", epochs: str = "num_train_epochs"
+    config: Config,
+    facts: Facts,
+    default_epochs: int | None = 3,
+    steps: str = "max_steps",
+    epochs: str = "num_train_epochs",
 ) -> int | None:
+    """The run's steps, if the file and the facts tell. The last two arguments are names."""
     if config.signed(steps, -1) > 0:
         return facts.agree("steps", config.whole(steps), config.spelt(steps))
-    if facts.run.steps_per_epoch is None or (facts.run.steps and epochs not in config):
+    if epochs in config:
+        return facts.steps_in(config.positive(epochs), config.spelt(epochs))
+    if facts.run.steps or facts.run.steps_per_epoch is None:
         return facts.run.steps
-    if epochs not in config:
-        facts.note(f"the file has no {epochs} or {steps}, so this uses the default of 3 epochs.")
-    return facts.steps_in(config.positive(epochs, 3), config.spelt(epochs))
+    if default_epochs is None or any(map(_COUNTS_EPOCHS.fullmatch, config.values)):
+        raise ask(f"the file has no {epochs} or {steps}", "steps")
+    facts.note(f"the file has no {epochs} or {steps}, so this runs {default_epochs} epochs.")
+    return facts.steps_in(default_epochs, "the default of epochs")
 
 
 def transformers_version(config: Config, facts: Facts) -> tuple[int, ...] | None:
@@ -114,7 +123,7 @@ def warmup(
 
 def _check_complete(config: Config) -> None:
     """Flags may only override a file, which then holds the rest."""
-    named = [str(config.get("config")), *config.command] if config.command else []
+    named = [str(config.get("config")), *config.command] if config.script else []
     for name in named:
         if name.endswith(_CONFIG_FILES):
             raise ScheduleError(
@@ -140,16 +149,13 @@ def _deepspeed_config(config: Config, facts: Facts) -> Config | None:
     name = config.get("deepspeed")
     if isinstance(name, dict) or str(name).lstrip().startswith("{"):
         return config.section("deepspeed")
-    # The path is relative to where the run was started: here, or somewhere above the file.
-    above = [config.folder, *config.folder.parents] if config.folder else []
-    for base in [Path.cwd(), *above] if isinstance(name, str) else []:
-        if os.path.isfile(base / name):
-            facts.included.append(base / name)
-            try:
-                engine = documents.from_json(documents.read_text(base / name))
-                return Config({"deepspeed": engine}).section("deepspeed")
-            except ScheduleError as error:
-                raise ScheduleError(f"its DeepSpeed config {quoted(name)}: {error}") from None
+    if path := config.find_file("deepspeed"):
+        facts.included.append(path)
+        try:
+            engine = documents.from_json(documents.read_text(path))
+            return Config({"deepspeed": engine}).section("deepspeed")
+        except ScheduleError as error:
+            raise ScheduleError(f"its DeepSpeed config {quoted(name)}: {error}") from None
     shown = f" {quoted(name)}" if isinstance(name, str) else ""
     facts.note(
         f"the DeepSpeed config{shown} was not found. "

@@ -13,6 +13,7 @@ from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.get_scheduler import SchedulerCall
 from lrplan.importers.questions import ask, cannot_reproduce
+from lrplan.importers.trainer_rules import ToolDefaults
 
 _ONLY_AXOLOTL = {
     "sequence_len", "sample_packing", "pretraining_dataset", "evals_per_epoch", "saves_per_epoch",
@@ -27,12 +28,29 @@ _SETTINGS = {
 
 
 def recognises(config: Config) -> bool:
-    if config.command or "base_model" not in config or "lr_scheduler_type" in config:
+    if _is_logged(config):
+        return True
+    if config.script or "base_model" not in config or "lr_scheduler_type" in config:
         return False
     return "learning_rate" in config and not config.has_section("lr_scheduler")
 
 
+def _is_logged(config: Config) -> bool:
+    """Whether these are the arguments that Axolotl gave the Trainer, as a tracker has them."""
+    return {"lr_scheduler_type", "lr_quadratic_warmup"} <= config.names
+
+
+def _from_logged(config: Config, facts: Facts) -> Schedule:
+    own = {*_SETTINGS, "relora_anneal_steps", "relora_warmup_steps"}
+    call = trainer_rules.scheduler_call(config, facts, ToolDefaults("axolotl", None), own)
+    kind = config.text("alternate_lr_scheduler_type", call.kind)
+    renamed = Config(config.values | {"lr_scheduler": kind}, config.folder)
+    return scheduled(renamed, call.peak, call.warmup, call.total, facts)
+
+
 def convert(config: Config, facts: Facts) -> Schedule:
+    if _is_logged(config):
+        return _from_logged(config, facts)
     if "lr_scheduler" not in config and not config.names & _ONLY_AXOLOTL:
         facts.confirm("axolotl", "it names no lr_scheduler and shows no tool")
     _check_restarts(config)
@@ -89,7 +107,7 @@ def _steps_of_data(config: Config, facts: Facts) -> int:
         raise ask(
             f"Axolotl rounds once, not each epoch, so this takes {fewest:,} to {most:,} steps. "
             "It logs the number as 'Maximum number of steps set at'",
-            "samples_per_epoch" if "max_steps" in config else "steps",
+            "samples_per_epoch" if config.signed("max_steps", -1) > 0 else "steps",
         )
     return int(most)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from lrplan.importers.torch_classes import CLASSES, Drawn, Stepping
 _MODULE = "torch.optim.lr_scheduler."
 _COMBINERS = ("SequentialLR", "ChainedScheduler")
 _NOT_ARGUMENTS = {"_target_", "_partial_", "_convert_", "_recursive_", "interval", "frequency"}
+_SETS_THE_RATE = re.compile("StochasticWeightAveraging|LearningRateFinder")
+_SWITCH = re.compile(r"(use|enable|with)_(lr_)?sched\w*")
 _MAX_DEPTH = 6
 
 Place = tuple[str, ...]
@@ -52,7 +55,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
     place, section = next(iter(found.items()))
     scheduler = _named(section)
     _check_known(scheduler)
-    _check_no_other_warmup(config, list(found), facts)
+    _check_nothing_else_acts(config, list(found), facts)
     base = 0.0 if scheduler.kind in torch_classes.OWN_RATES else _base(config, place, facts)
     tick = 1
     if _interval(config, place, facts) == "epoch":
@@ -97,14 +100,19 @@ def _check_known(scheduler: _Named) -> None:
         raise cannot_reproduce(quoted(scheduler.path), f"its curve is code. {IDENTIFY}")
 
 
-def _check_no_other_warmup(config: Config, places: list[Place], facts: Facts) -> None:
-    """A warmup outside the scheduler is one that the user's own code adds to it."""
+def _check_nothing_else_acts(config: Config, places: list[Place], facts: Facts) -> None:
+    """Settings outside the scheduler can show that the user's own code adds to it or drops it."""
     tool = "lightning" if recognises_lightning(config) else "hydra"
     for place, section in _walk(config):
-        if place not in places and not evidence.is_profiler(place):
-            for name in filter(section.is_on, section.values):
-                if "warm" in name and evidence.is_scheduling(name):
-                    facts.confirm(tool, f"it sets {quoted(name)} beside PyTorch's scheduler")
+        if callback := _SETS_THE_RATE.search(str(section.get("callbacks"))):
+            raise cannot_reproduce(f"the callback {callback[0]}", "it sets the rate itself")
+        if place in places or evidence.is_profiler(place):
+            continue
+        for name in section.values:
+            warms_up = "warm" in name and evidence.is_scheduling(name)
+            switched_off = _SWITCH.fullmatch(name) and not section.is_on(name)
+            if switched_off or (warms_up and section.is_on(name)):
+                facts.confirm(tool, f"it sets {quoted(name)} beside PyTorch's scheduler")
 
 
 def _base(config: Config, scheduler: Place, facts: Facts) -> float:
@@ -137,13 +145,21 @@ def _interval(config: Config, scheduler: Place, facts: Facts) -> str:
             raise cannot_reproduce("frequency", "lrplan follows only a frequency of 1")
         if "interval" in section and "interval" not in facts.given:
             return section.choice("interval", ("step", "epoch"))
-    automatic = scheduler in (("lr_scheduler",), ("fit", "lr_scheduler"))
-    if automatic and "class_path" in sections[scheduler] and "interval" not in facts.given:
+    if "interval" not in facts.given and _stepped_by_lightning_cli(sections, scheduler):
         facts.note("LightningCLI steps its lr_scheduler once an epoch.")
         return "epoch"
     if "interval" not in facts.given:
         raise ask("the file does not say whether it is stepped each step or each epoch", "interval")
     return str(facts.get("interval"))
+
+
+def _stepped_by_lightning_cli(sections: dict[Place, Config], scheduler: Place) -> bool:
+    """It steps its own `lr_scheduler` each epoch. Projects that want each step override that."""
+    section = sections[scheduler]
+    is_its_own = scheduler in (("lr_scheduler",), ("fit", "lr_scheduler"))
+    meant_for_steps = _named(section).kind in torch_classes.OWN_RATES
+    overridden = any(each.get("interval") == "step" for each in sections.values())
+    return is_its_own and "class_path" in section and not (meant_for_steps or overridden)
 
 
 def _length(config: Config, facts: Facts) -> int | None:

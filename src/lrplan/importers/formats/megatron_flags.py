@@ -18,7 +18,8 @@ from lrplan.importers import arcs, evidence
 from lrplan.importers.arcs import Excerpt, Part, arc, assemble, endless, flat, power_law, snap
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
-from lrplan.importers.questions import cannot_reproduce
+from lrplan.importers.questions import IDENTIFY, Question, cannot_reproduce
+from lrplan.importers.syntax import documents
 
 _SIGN = re.compile(
     r"--(train-(iters|samples)$|lr-(decay|warmup|wsd-decay)-(style|iters|sam|fra|tok))"
@@ -33,6 +34,8 @@ _NOTED = {
     "use_checkpoint_opt_param_scheduler": "makes a checkpoint's settings replace these",
 }
 _UNKNOWN_PACE = re.compile(r".*batch_size_sched|.*curriculum_learning|random_ltd$")
+_CURRICULUM = re.compile(r"curriculum|CL_ENABLED", re.IGNORECASE)
+_CURRICULUM_SWITCH = re.compile(r'^[ \t]*cl_enabled="?(\w*)', re.MULTILINE)  # as in its examples
 _STYLES = ("constant", "linear", "cosine", "inverse-square-root", "WSD")
 _COOLDOWNS = {"exponential": "exponential", "linear": "linear", "cosine": "cosine"}
 _COOLDOWNS["minus_sqrt"] = "sqrt"
@@ -85,6 +88,8 @@ def convert(flags: Config, facts: Facts) -> Schedule:
     stages = _stages(
         flags, facts, unit, unit == "samples" or in_tokens or style == "inverse-square-root"
     )
+    if in_tokens:
+        _check_tokens_per_step(flags, facts, stages[-1].batch)
     per_unit = stages[-1].batch if unit == "iters" else 1
     length, total = _length(flags, facts, unit, stages)
     end = flags.whole(f"lr_decay_{unit}", length, least=1) * per_unit
@@ -128,6 +133,19 @@ def _checked_unit(flags: Config, facts: Facts) -> str:
     return unit
 
 
+def _check_tokens_per_step(flags: Config, facts: Facts, batch: int) -> None:
+    """Curriculum learning shortens the first samples, and only the DeepSpeed config tells."""
+    tokens = batch * flags.whole("seq_length", least=1)
+    facts.agree("tokens_per_step", tokens, "--seq-length times the batch")
+    path = flags.find_file("deepspeed_config")
+    script = flags.script.text if flags.script else ""
+    switched_off = set(_CURRICULUM_SWITCH.findall(script.lower())) == {"false"}
+    texts = ["" if switched_off else script, documents.read_text(path) if path else ""]
+    if any(map(_CURRICULUM.search, texts)) and not facts.run.tokens_per_step:
+        reason = f"curriculum learning may be on, and would change the tokens in a step. {IDENTIFY}"
+        raise Question(reason, {"tokens_per_step": tokens}, "If it is off, give")
+
+
 def _length(flags: Config, facts: Facts, unit: str, stages: list[_Stage]) -> tuple[int, int]:
     """The planned length in its unit, and the steps that are run."""
     if f"train_{unit}" not in flags:
@@ -154,10 +172,7 @@ def _in_tokens(flags: Config, facts: Facts, warmup: _Span, decay: _Span) -> tupl
     """The two phases, with any length in tokens in place of the other."""
     if "lr_warmup_tokens" not in flags and "lr_decay_tokens" not in flags:
         return warmup, decay
-    facts.note(
-        "Megatron-DeepSpeed counts tokens one step late. "
-        "A sample is taken to have --seq-length tokens, which curriculum learning would change."
-    )
+    facts.note("Megatron-DeepSpeed counts tokens one step late.")
     per_sample = flags.whole("seq_length", least=1)
     late = [stage._replace(step=stage.step + 1) for stage in warmup.clock]
     if "lr_warmup_tokens" in flags:

@@ -40,7 +40,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
 
 
 def _length(config: Config, facts: Facts) -> int | None:
-    total = trainer_rules.length(config, facts, "training_steps", "num_epochs")
+    total = trainer_rules.length(config, facts, None, "training_steps", "num_epochs")
     if total is None and (per_epoch := _epoch_in_results(config)):
         facts.note(f"the table of results shows {per_epoch:,} steps in an epoch.")
         return math.ceil(config.positive("num_epochs") * per_epoch)

@@ -8,7 +8,7 @@ from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.get_scheduler import SchedulerCall
 
-_OWN = {"num_warmup_steps", "max_train_steps"}
+_OWN = {"num_warmup_steps", "max_train_steps", "with_tracking", "checkpointing_steps"}
 
 
 def recognises(config: Config) -> bool:
@@ -23,7 +23,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
     warmup = facts.agree("warmup_steps", config.whole("num_warmup_steps", 0), "num_warmup_steps")
     total = trainer_rules.length(config, facts, steps="max_train_steps")
     facts.note(
-        "this is the schedule of one process. With several, Accelerate steps the scheduler once "
-        "for each, and only some of these scripts allow for that."
+        "copies of these scripts scale the lengths by the processes or by the accumulation in "
+        "different ways. This is what each gives with one process and no accumulation."
     )
     return get_scheduler.schedule(SchedulerCall(kind, peak, warmup, total, Config({})), facts)

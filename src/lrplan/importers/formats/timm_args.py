@@ -73,7 +73,7 @@ def _check_tool(config: Config, facts: Facts) -> None:
     evidence.check_settings(config, facts, "timm", _SETTINGS)
     for name in sorted(config.names & _OF_DEIT):
         facts.confirm("timm", f"{config.spelt(name)!r} is no setting of timm")
-    if config.command:
+    if config.script:
         facts.confirm("timm", "many scripts have timm's flags, with other defaults")
 
 

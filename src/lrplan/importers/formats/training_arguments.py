@@ -48,20 +48,23 @@ def convert(config: Config, facts: Facts) -> Schedule:
     _check_sections(config, facts)
     # Tools that extend the Trainer's arguments often change its default rate.
     unextended = _has_nothing_else(config) or "tool" in facts.given
-    defaults = ToolDefaults("transformers", 5e-5 if unextended else None)
+    rate = 5e-5 if unextended else None
+    epochs = 3 if unextended or _is_the_trainers(config) else None
+    defaults = ToolDefaults("transformers", rate, epochs=epochs)
     call = trainer_rules.scheduler_call(config, facts, defaults)
     return trainer_rules.scheduled(call, config, facts)
 
 
 def _has_nothing_else(config: Config) -> bool:
     own = ARGUMENTS | _ONLY_TRAINER | _COPIED
-    whole_file = not config.command and not config.nested
+    whole_file = not config.script and not config.nested
     return whole_file and config.names <= own and len(config.names) > 1
 
 
 def _is_the_trainers(config: Config) -> bool:
-    # Scripts without the Trainer have one of these or the other, but not both.
-    pair = "per_device_train_batch_size" in config and config.names & {"do_train", "logging_steps"}
+    # Scripts that do without the Trainer often borrow one of these names, but seldom both.
+    batch = config.names & {"per_device_train_batch_size", "per_gpu_train_batch_size"}
+    pair = batch and config.names & {"do_train", "logging_steps"}
     return bool(pair or config.names & _ONLY_TRAINER) or _has_nothing_else(config)
 
 

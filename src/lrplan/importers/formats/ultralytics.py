@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
 from lrplan.importers import evidence
@@ -17,12 +18,15 @@ _WITHOUT_LEAST_WARMUP = (8, 4, 103)
 
 
 def recognises(config: Config) -> bool:
-    return {"lr0", "lrf"} <= config.names
+    # YOLOv5 and its forks have anchors, and keep the epochs and the shape elsewhere.
+    return {"lr0", "lrf"} <= config.names and "anchor_t" not in config
 
 
 def convert(config: Config, facts: Facts) -> Schedule:
     if not config.names & _ONLY_ULTRALYTICS and not {"cos_lr", "epochs"} <= config.names:
         facts.confirm("ultralytics", "other YOLO trainers have these settings too")
+    if "epochs" not in config and config.nested:
+        raise ScheduleError("its section about the rate has no epochs. Give the run's args.yaml.")
     evidence.check_settings(config, facts, "ultralytics", _SETTINGS)
     if config.is_on("time"):
         raise cannot_reproduce("time", "it works the epochs out again as the run goes on")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lrplan.core.errors import ScheduleError, quoted
-from lrplan.importers.config import Config, Unresolved
+from lrplan.importers.config import Config, ScriptContext, Unresolved
 from lrplan.importers.questions import Question
 from lrplan.importers.syntax import documents, shell
 from lrplan.importers.syntax.shell_words import known_part, unknown, unknown_in
@@ -25,7 +25,7 @@ def settings(script: str, variables: Mapping[str, str], folder: Path) -> Config:
     commands = [words for words in reading.commands if any(map(_is_flag, words))]
     if not commands:  # a file that only sets variables is there for another script to use
         commands = [" ".join(reading.variables.values.values()).split()]
-    sections = (_command(words, reading, folder) for words in commands)
+    sections = (_command(words, reading, script, folder) for words in commands)
     return Config({str(number): each for number, each in enumerate(sections, start=1)}, folder)
 
 
@@ -33,7 +33,7 @@ def _is_flag(word: str) -> bool:
     return known_part(word).startswith("--")
 
 
-def _command(words: list[str], reading: shell.ScriptReader, folder: Path) -> Config:
+def _command(words: list[str], reading: shell.ScriptReader, script: str, folder: Path) -> Config:
     groups: list[list[str]] = [[]]  # the program, then each flag with the words after it
     for word in words:
         if _is_flag(word):
@@ -52,7 +52,7 @@ def _command(words: list[str], reading: shell.ScriptReader, folder: Path) -> Con
         values[flag] = written if doubt is None else unknown(doubt)
     caveats = _caveats(values, words, reading)
     flags = {flag: _or_unresolved(flag, value) for flag, value in values.items()}
-    return Config(flags, folder, tuple(map(known_part, others)) or ("",), caveats)
+    return Config(flags, folder, ScriptContext(script, tuple(map(known_part, others)), caveats))
 
 
 def _value_words(after: list[str]) -> list[str]:

@@ -41,6 +41,8 @@ _NOT_FOLLOWED = (LookupError, TypeError, ValueError, ArithmeticError)
 def settings(path: Path, facts: Facts) -> dict[str, Any]:
     reader = _Files(facts)
     found = reader.read(path)
+    if not reader.missing and not found.keys() & {"optim_wrapper", "param_scheduler"}:
+        return {}  # any other Python is a program, whose variables could mean anything
     return {**found, MISSING_BASES: reader.missing}
 
 

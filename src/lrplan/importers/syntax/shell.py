@@ -28,6 +28,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 _ENDS = {"\n", ";", ";;", "&&", "||", "|", "&", ")", ""}
 _DECLARING = ("export", "declare", "local", "readonly", "typeset")
 _ORDER = {f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_INNER_SHELL = re.compile(r"^eval |(^|[ /])(ba)?sh -l?c ")
 _REDIRECTION = re.compile(r"\d?[<>]+&?|&>+")
 
 
@@ -207,7 +208,10 @@ class ScriptReader:
             for name in re.findall(r"(?<![\w$])[A-Za-z_]\w*", " ".join(words).partition("=")[0]):
                 self.assign(name, unknown(""), live)
             return ""
-        expanded = " ".join(map(self.variables.expand, words)).split()
+        line = " ".join(map(self.variables.expand, words))
+        if _INNER_SHELL.search(line):
+            line = self.variables.expand_again(line)
+        expanded = line.split()
         if head.startswith("--") and self.commands and self.commands[-1][0].startswith("--"):
             self.commands[-1] += expanded  # a file of flags, one to a line
         elif expanded and head not in ("echo", "printf", ":", *_DECLARING):

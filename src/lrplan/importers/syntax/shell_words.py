@@ -29,6 +29,7 @@ _PLAIN = {  # runs of characters that mean nothing special, by the mark that wil
 _CONTINUED = re.compile(r"\\[^\S\n]*\n")
 _ESCAPED = re.compile(r"\$'(?:[^\\']|\\.){0,1000}'")
 _NAME = re.compile(r"[A-Za-z_]\w*|[\d@*#?!$]")
+_VARIABLE = re.compile(r"\$(\w+|\{\w+(\[[@*]\])?\})")
 _BRACED = re.compile(r"(\w+|[@*])(?:\[[@*]\])?(?:(:?)([-=?+])(.*))?", re.DOTALL)
 _UNKNOWN = re.compile("\0([^\0\1]*)\1")
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
@@ -152,6 +153,10 @@ class Variables:
             parts.append(part)
             at = end
         return "".join(parts)
+
+    def expand_again(self, line: str) -> str:
+        """The variables that single quotes kept for `eval` or `bash -c`."""
+        return _VARIABLE.sub(lambda variable: self.expand(variable[0]), line)
 
     def _substitution(self, word: str, at: int, depth: int) -> tuple[str, int]:
         if word[at] == "`":
