@@ -9,9 +9,10 @@ from lrplan.importers.arcs import endless
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.get_scheduler import SchedulerCall
-from lrplan.importers.questions import cannot_reproduce
+from lrplan.importers.questions import IDENTIFY, cannot_reproduce
 from lrplan.importers.trainer_rules import ARGUMENTS, ToolDefaults
 
+_OF_MEGATRON = {"use_mca", "tensor_model_parallel_size", "pipeline_model_parallel_size"}
 _PLUGINS = {"dist_config", "peft_config", "kernel_config", "quant_config", "init_config"}
 
 
@@ -24,8 +25,9 @@ def recognises(config: Config) -> bool:
 def convert(config: Config, facts: Facts) -> Schedule:
     if _is_v1(config):
         return _v1(config, facts)
-    if config.is_on("use_mca"):
-        raise cannot_reproduce("use_mca", "it trains with Megatron's scheduler, through a plugin")
+    for name in sorted(config.names & _OF_MEGATRON):
+        if config.is_on(name):
+            raise cannot_reproduce(name, f"it trains through a plugin for Megatron. {IDENTIFY}")
     call = trainer_rules.scheduler_call(config, facts, ToolDefaults("llama-factory"))
     if call.kind == "warmup_stable_decay":
         call = _with_default_phases(call)
