@@ -16,6 +16,8 @@ from lrplan.importers import formats as importers
 from lrplan.logs import formats as logs
 
 ROOT = Path(__file__).parents[2]
+# The Muon example prints a loss, and has a test of its own.
+CLASSIFIERS = sorted(p for p in (ROOT / "examples").glob("*.py") if "muon" not in p.name)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -36,7 +38,7 @@ def tables_are_restored():
     logs.FORMATS[:] = log_rows
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+@pytest.mark.parametrize("script", CLASSIFIERS, ids=lambda p: p.name)
 def test_example(script, capsys):
     runpy.run_path(str(script), run_name="__main__")
     accuracy = float(re.search(r"held-out accuracy: ([\d.]+)%", capsys.readouterr().out)[1])
