@@ -10,7 +10,7 @@ PEERS := timm==1.0.32 deepspeed==0.20.4 megatron-core==0.16.1 mmengine==0.10.7 t
 
 demo: $(VENV)/tools.done
 	mkdir -p out
-	$(BIN)/lrplan compare --task digits --plot out/demo.png
+	$(BIN)/python docs/demo.py out
 
 test: lint
 	$(BIN)/pytest -n 2 --dist worksteal

@@ -122,49 +122,21 @@ def lightning(folder, stop=0, dataset=range(12), **trainer_options):
     return moves([*positions, module.model.weight.item()])
 
 
-def make_trainer(folder, **arguments):
-    import torch
-    import transformers as hf
-
-    positions = []
-
-    class Model(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.model, _ = torch_model()
-
-        def forward(self, x):
-            return {"loss": -self.model(x.double()).mean()}
-
-    class Recorder(hf.TrainerCallback):
-        def on_train_begin(self, *_, model, **__):
-            positions[:] = [model.model.weight.item()]
-
-        def on_step_end(self, *_, model, **__):
-            positions.append(model.model.weight.item())
-
-    settings = hf.TrainingArguments(
-        str(folder),
-        **{"num_train_epochs": 4, **arguments},
-        per_device_train_batch_size=1,
-        gradient_accumulation_steps=ACCUMULATION,
-        optim="sgd",
-        max_grad_norm=0,
-        save_steps=3,
-        logging_steps=1,
-        use_cpu=True,
-        disable_tqdm=True,
-        report_to=[],
-    )
-    data = [{"x": [1.0]}] * 12
-    return hf.Trainer(Model(), settings, train_dataset=data, callbacks=[Recorder()]), positions
-
-
 def transformers(folder, stop=0):
-    trainer, positions = make_trainer(folder / f"from-{stop}")
+    from trainer_runs import make_trainer, samples
+
+    trainer, moved = make_trainer(
+        folder / f"from-{stop}",
+        data=samples(12),
+        num_train_epochs=4,
+        gradient_accumulation_steps=ACCUMULATION,
+        optim="adamw_torch",  # it moves by its rate, whether the gradients are summed or averaged
+        adam_epsilon=1e-12,
+        save_steps=3,
+    )
     lp.transformers.attach(trainer, PLAN)
     trainer.train(str(folder / f"from-0/checkpoint-{stop}") if stop else None)
-    return moves(positions)
+    return moved.of()
 
 
 def optax(folder, stop=0):
@@ -229,6 +201,7 @@ def keras(folder, stop=0):
 
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[1]))
     folder, names, stops = Path(sys.argv[1]), sys.argv[2].split(","), json.loads(sys.argv[3])
     found = {name: [globals()[name](folder, stop) for stop in stops] for name in names}
     if "WORLD_SIZE" in os.environ:
