@@ -27,11 +27,11 @@ def optimizer(rates):
 
 
 def ours(rates):
-    """Our hook runs inside optimizer.step(), so it is called here just as torch calls it."""
+    """Our hooks run inside optimizer.step(), so they are called here just as torch calls them."""
     sgd = optimizer(rates)
     scheduler = lp.torch.Scheduler(sgd, S)
 
-    hooks = list(sgd._optimizer_step_pre_hooks.values())
+    hooks = [*sgd._optimizer_step_pre_hooks.values(), *sgd._optimizer_step_post_hooks.values()]
 
     def job():
         for _ in range(BATCH):
@@ -68,7 +68,7 @@ def timm(rates):
 
 def schedulers():
     warnings.simplefilter("ignore")
-    header("`Scheduler.step()` and its hook", *RACE)
+    header("`Scheduler.step()` and its hooks", *RACE)
     cases = {f"{n} group{'s' * (n > 1)}": [1e-3] * n for n in (1, 8, 300)}
     cases |= {f"{n} groups, different rates": [1e-3 * 0.99**i for i in range(n)] for n in (8, 300)}
     for label, rates in cases.items():

@@ -90,7 +90,7 @@ def countable(part: Any, count: str) -> Schedule:
                 f"this scheduler counts {count}, but {name} is in steps. Write it in {count}, "
                 f"or bind {fact}= to say how many make a step."
             )
-        schedule = schedule.bind(**{fact: _FINEST_STEP[count]})  # type: ignore[arg-type]
+        schedule = schedule.bind(**{fact: _FINEST_STEP[count]})
     try:
         _ = schedule.curve  # names a missing fact now, not at the first step
     except MissingFact as missing:

@@ -38,7 +38,12 @@ def scheduler_for(
 def incomplete_plans(schedule: Part | Sequence[Part], options: Mapping[str, Any]) -> list[Schedule]:
     """Those among a scheduler's arguments that take a fact from the framework."""
     settings = options.get("settings") or {}
-    given = [schedule, options.get("weight_decay"), options.get("momentum"), *settings.values()]
+    given: list[Any] = [
+        schedule,
+        options.get("weight_decay"),
+        options.get("momentum"),
+        *settings.values(),
+    ]
     lists = (parts if isinstance(parts, list | tuple) else [parts] for parts in given)
     return [as_schedule(part) for parts in lists for part in parts if _lacks_facts(part, options)]
 

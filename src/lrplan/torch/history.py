@@ -9,6 +9,7 @@ from typing import Any
 from torch.optim import Optimizer
 
 from lrplan.control.checkpoint import KEYS, Checkpoint, SavedGroup, SavedSetting
+from lrplan.core.errors import ScheduleError
 from lrplan.torch.groups import Group, has_setting
 from lrplan.torch.scales import same
 
@@ -49,7 +50,8 @@ def add_to_copies(optimizer: Optimizer, fields: Callable[[], dict[str, Any]]) ->
 
     def state_with_position() -> dict[str, Any]:
         live: Any = reference()
-        state = {**type(live).__getstate__(live), _COPIED: fields()}
+        kind: Any = type(live)
+        state = {**kind.__getstate__(live), _COPIED: fields()}
         state.pop("__getstate__", None)
         return state
 
@@ -73,10 +75,12 @@ def has_stock_rates(groups: Sequence[Group]) -> bool:
     )
 
 
-def afresh(groups: Sequence[Group], saved: Sequence[SavedGroup]) -> list[SavedGroup]:
+def afresh(
+    groups: Sequence[Group], saved: Sequence[SavedGroup], *, keeps_own: bool
+) -> list[SavedGroup]:
     """For a new start, groups keep their ratios to each other. One whose rate was set is new."""
     pairs = [(group, old["lr"]) for group, old in zip(groups, saved, strict=False) if "lr" in old]
-    rewritten = {id(group) for group in _rewritten(pairs)}
+    rewritten = {id(group) for group in _rewritten(pairs, keeps_own)}
     kept = [rate for group, rate in pairs if id(group) not in rewritten]
     common = max((rate.scale / rate.base for rate in kept if rate.base), default=0.0)
     fresh: list[SavedGroup] = []
@@ -91,7 +95,7 @@ def afresh(groups: Sequence[Group], saved: Sequence[SavedGroup]) -> list[SavedGr
     return fresh
 
 
-def _rewritten(pairs: Sequence[tuple[Group, SavedSetting]]) -> list[Group]:
+def _rewritten(pairs: Sequence[tuple[Group, SavedSetting]], keeps_own: bool) -> list[Group]:
     known = [(group, rate.value) for group, rate in pairs if rate.value is not None]
     rewritten = [group for group, value in known if not same(float(group["lr"]), value)]
     # Of reused groups only the scales are known, and a scheduler leaves its rates in those ratios.
@@ -99,5 +103,10 @@ def _rewritten(pairs: Sequence[tuple[Group, SavedSetting]]) -> list[Group]:
         (group, float(group["lr"]) / rate.scale) for group, rate in pairs if rate.value is None
     ]
     if not all(same(level, reused[0][1]) for _, level in reused):
+        if keeps_own:
+            raise ScheduleError(
+                'scales="own" needs each group\'s own rate, but these dicts have been through '
+                "another run and their rates have changed since. Build the groups anew."
+            )
         rewritten += [group for group, level in reused if level]
     return rewritten

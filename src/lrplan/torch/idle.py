@@ -83,7 +83,9 @@ class IdleCalls:
 
     def _watch(self, weights: Sequence[Tensor]) -> None:
         """Gradients may be cleared again before the next call, so a hook notes them too."""
-        trained = [weight for weight in weights if weight.requires_grad and weight.is_leaf]
+        trained: list[Any] = [
+            weight for weight in weights if weight.requires_grad and weight.is_leaf
+        ]
         self._handles = [w.register_post_accumulate_grad_hook(self._on_backward) for w in trained]
         self._gradients = [(weakref.ref(grad), grad._version) for grad in _gradients(weights)]
 

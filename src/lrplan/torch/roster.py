@@ -32,6 +32,14 @@ class Roster:
     def settings(self) -> Iterator[Setting]:
         return (setting for row in self.rows.values() for setting in row.values())
 
+    def peaks(self) -> dict[Address, float]:
+        rates = {address: row["lr"] for address, row in self.rows.items()}
+        return {a: self.timetable.followed[r.name].peak * r.scale for a, r in rates.items()}
+
+    def expect(self, index: int, groups: Sequence[SavedGroup]) -> None:
+        """Keep one optimizer's saved scales for when its groups are met."""
+        self.saved.update({(index, place): group for place, group in enumerate(groups)})
+
     def moment(self, name: str, label: str, step: int, gain: float) -> Moment:
         bases = (row[label].base for row in self.rows.values() if label in row)
         gain = gain if label == "lr" else 1.0

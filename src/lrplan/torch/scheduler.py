@@ -19,6 +19,7 @@ from lrplan.core import arguments
 from lrplan.core.engine.pieces import LAST_STEP
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part, Schedule
+from lrplan.torch import attachment, checkpointing
 from lrplan.torch.driver import Driver
 from lrplan.torch.scales import AddedRates
 from lrplan.torch.validation import roster_for
@@ -69,7 +70,9 @@ class Scheduler(LRScheduler):
         on_cycle_end: Callable[[int], object] | None = None,
     ) -> None:
         # LRScheduler.__init__ is not called: it wraps optimizer.step and steps once.
-        self.optimizers = list(optimizer) if isinstance(optimizer, list | tuple) else [optimizer]
+        self.optimizers: list[Any] = (
+            list(optimizer) if isinstance(optimizer, list | tuple) else [optimizer]
+        )
         self._clock = Clock(count, None if start is None else _position("start", start, count))
         roster = roster_for(
             self.optimizers,
@@ -89,7 +92,7 @@ class Scheduler(LRScheduler):
         self._has_warned = False
         self._is_child = False
         self._assigned_at: int | None = None
-        self.driver.start(self.optimizers)
+        attachment.start(self.driver, self.optimizers)
 
     def step(self, epoch: int | None = None, seen: float | None = None) -> None:
         """Move on, if the optimizer has made an update since the last call.
@@ -203,7 +206,7 @@ class Scheduler(LRScheduler):
 
     def close(self) -> None:
         """Let go of the optimizer, which keeps the rates it has now."""
-        self.driver.detach()
+        attachment.detach(self.driver)
 
     @property
     def schedule(self) -> Schedule:
@@ -223,19 +226,21 @@ class Scheduler(LRScheduler):
 
     def get_last_lr(self) -> list[float | Tensor]:
         """Each group's rate for the next update. Floats, so reading them never waits for a GPU."""
-        if self.driver.is_attached and self.driver.meet_new_groups():
-            self.driver.write()
+        if self.driver.is_attached:
+            self.driver.write_new_groups()
         return [*self._writer.rates()]
 
     def state_dict(self) -> dict[str, Any]:
         self.get_last_lr()  # takes note of any new group
-        saved = self.driver.checkpoint()
+        saved = checkpointing.save(self.driver)
         return {"last_epoch": saved.position // self.driver.timetable.step_size, **saved.fields()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Load lrplan's state, or the position from one of torch's or transformers' schedulers."""
         ours = Checkpoint.read(state_dict)
-        self.driver.load(ours or Checkpoint.from_stock(state_dict), is_ours=ours is not None)
+        checkpointing.load(
+            self.driver, ours or Checkpoint.from_stock(state_dict), is_ours=ours is not None
+        )
         if self._is_child:  # it may not be this one's turn
             return
         self.driver.write()
@@ -251,21 +256,16 @@ class Scheduler(LRScheduler):
                 stacklevel=3,
             )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "is_attached": self.driver.is_attached}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        is_attached = state.pop("is_attached")
+        """A copied optimizer has lost its hooks."""
         self.__dict__.update(state)
-        self.driver.attach(self.optimizers, with_hooks=is_attached)
+        attachment.attach(self.driver, self.optimizers, with_hooks=self.driver.is_attached)
 
     # What torch's SequentialLR, ignite and other callers expect of an LRScheduler
 
     @property
     def base_lrs(self) -> list[Any]:
-        followed = self.driver.timetable.followed
-        rates = (row["lr"] for row in self.driver.roster.rows.values())
-        return _Peaks(followed[rate.name].peak * rate.scale for rate in rates)
+        return _Peaks(self.driver.roster.peaks().values())
 
     @base_lrs.setter
     def base_lrs(self, peaks: list[Any]) -> None:
