@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from lrplan.control.plateau import Plateau
 from lrplan.core.errors import ScheduleError, unknown
@@ -16,9 +15,6 @@ if TYPE_CHECKING:
 
 MAX_UNREPORTED = 10
 """Epochs to wait for a first validation. Keras does not tell callbacks if one will come."""
-
-_as_given: WeakKeyDictionary[Plateau, dict[str, Any]] = WeakKeyDictionary()
-"""Each plateau's state before any fit, to which it returns for a new run."""
 
 
 class MetricMonitor:
@@ -42,14 +38,13 @@ class MetricMonitor:
         self.rates = rates
         self._latest_batch, self._has_validated, self._unreported = -1.0, False, 0
         progress, plateau = rates[0].progress, self.plateau
-        given = _as_given.setdefault(plateau, plateau.state_dict())
         if progress.plateau:
             plateau.load_state_dict(progress.plateau)
             repeats = fit.resumes and progress.repeats(fit.first_epoch)
             if progress.metric is not None and not repeats:
                 plateau.step(progress.metric)
-        elif not rates[0].position and (is_placed or not fit.resumes):
-            plateau.load_state_dict(given)
+        elif plateau.reports and not rates[0].position and (is_placed or not fit.resumes):
+            plateau.reset()  # those reports were from another run
         elif rates[0].position and not (progress.fit or is_placed or self._has_reports()):
             raise ScheduleError(
                 "the optimizer's count was loaded, but no plateau state came with it. Call "
