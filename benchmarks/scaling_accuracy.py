@@ -1,6 +1,6 @@
 """Score `fit_sweep`'s advice on public sweeps, each under priors that were pooled without it.
 
-    python benchmarks/scaling_accuracy.py DATA [--train] [--priors]
+    python benchmarks/scaling_accuracy.py DATA [--curves] [--train] [--priors]
 
 DATA holds sweeps/{steplaw,openeurollm,porian}.csv, with the columns params, tokens, batch_tokens,
 peak and loss. Regret is the loss of the measured run nearest the advice, over the best loss of that
@@ -256,11 +256,16 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--priors", action="store_true", help="print the priors that are shipped")
     parser.add_argument("--train", action="store_true", help="also sweep the tiny Transformer")
+    parser.add_argument("--curves", action="store_true", help="also score the curve forecasts")
     arguments = parser.parse_args()
     if arguments.priors:
         print_priors(arguments.data)
     else:
         report(arguments.data)
+    if arguments.curves:
+        import forecast_accuracy
+
+        forecast_accuracy.report(arguments.data)
     if arguments.train:
         from scaling_training import confirm
 

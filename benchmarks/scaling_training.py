@@ -16,6 +16,7 @@ import tiny_transformer
 
 import lrplan as lp
 from lrplan.files import write_whole
+from lrplan.forecast import fit_sweep
 
 FOLDER = Path(__file__).resolve().parents[1] / "out" / "scaling"
 BATCH_TOKENS = 16 * tiny_transformer.CONTEXT
@@ -58,8 +59,6 @@ def confirm() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     table = small_sweep()
     grid = {peak: wide_loss(peak) for peak in PEAKS[1:7]}
-
-    from lrplan.forecast import fit_sweep
 
     advice = fit_sweep(table).advise(params(WIDTH), STEPS * BATCH_TOKENS, BATCH_TOKENS)
     print(advice, end="\n\n")

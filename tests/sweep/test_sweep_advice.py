@@ -14,6 +14,11 @@ def full():
     return fit_sweep(USUAL.grid())
 
 
+def shuffled_losses(runs):
+    losses = np.random.default_rng(0).permutation([run["loss"] for run in runs])
+    return [{**run, "loss": loss} for run, loss in zip(runs, losses, strict=True)]
+
+
 def span(advice):
     return advice.peak_high / advice.peak_low
 
@@ -75,7 +80,8 @@ def test_less_evidence_and_more_distance_widen_the_range(full):
 
 def test_one_tuned_run_advises_itself():
     run = USUAL.run(10**8, 2**32, 2**18, 2e-3)
-    advice = fit_sweep([run]).advise(10**8, 2**32, 2**18)
+    advice = fit_sweep([run]).advise(10**8, 2**32)
+    assert advice.batch_tokens == 2**18
     assert advice.peak == pytest.approx(2e-3, rel=0.15)
     assert advice.loss == pytest.approx(run["loss"], rel=0.003)
 
@@ -136,6 +142,8 @@ def test_a_best_run_on_the_edge_is_reported():
         (USUAL.grid(peaks=[1e-5, 2e-5, 4e-5]), (PARAMS, TOKENS), "edge"),
         (World(cliff=1e-5).grid(), (PARAMS, TOKENS), "every run of the sweep diverged"),
         (USUAL.grid(sizes=[1e8], lengths=[2**32]), (7, 2000), "too far"),
+        ([{**run, "loss": 2.0} for run in USUAL.grid()], (PARAMS, TOKENS), "no bowl"),
+        (shuffled_losses(USUAL.grid()), (PARAMS, TOKENS), "no bowl"),
     ],
 )
 def test_guesses_are_refused(runs, target, cause):

@@ -32,7 +32,10 @@ class BestSettings:
         self.draws = estimate.draws(size, length)
 
     def batch(self) -> float:
-        batches = self.draws.best_batch(self.size, self.length).mean() + _MOVES
+        middle = float(self.draws.best_batch(self.size, self.length).mean())
+        if self.estimate.one_batch:  # nothing shows which way is safer
+            return middle
+        batches = middle + _MOVES
         peaks = self.draws.best_peak(self.size, self.length, batches).mean(axis=0)
         return float(batches[self._expected_excess(batches, peaks).argmin()])
 

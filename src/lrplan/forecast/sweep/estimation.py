@@ -33,6 +33,7 @@ class Estimate:
     origin: Point
     origin_loss: float
     overtraining: float
+    one_batch: bool
     covered: tuple[Array, Array]  # the least and the greatest size and length that were run
 
     @cached_property
@@ -116,6 +117,7 @@ def estimate(trials: Trials, prior: Surface, tuned: bool = False) -> Estimate:
         origin=problem.origin,
         origin_loss=problem.origin_loss,
         overtraining=problem.overtraining,
+        one_batch=problem.one_batch,
         covered=(cells.min(axis=1), cells.max(axis=1)),
     )
 

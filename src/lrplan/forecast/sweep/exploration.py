@@ -20,7 +20,7 @@ MOST_LEVELS = 8
 FEWEST_STEPS = 100
 # Any run takes some trouble: this share of the compute so far. Without that, the cheapest cell
 # would be chosen long after it had anything to teach.
-OVERHEAD = 0.01
+OVERHEAD = 0.02
 
 
 def choose_runs(
@@ -51,7 +51,8 @@ def choose_runs(
 
 def _levels(logs: Array, target: float) -> Array:
     """The sizes or lengths that were run, and one greater, since a slope needs two."""
-    levels = logs[np.unique(group(logs), return_index=True)[1]]
+    rising = np.sort(logs)
+    levels = rising[np.unique(group(rising), return_index=True)[1]]
     levels = levels[np.unique(np.linspace(0, len(levels) - 1, MOST_LEVELS).round().astype(int))]
     greater = min(levels[-1] + np.log(GROWTH), target)
     return np.append(levels, greater) if greater > levels[-1] + SAME else levels
@@ -66,8 +67,11 @@ def _candidates(
     fewest_steps = min(np.log(FEWEST_STEPS), np.min(trials.logs.length - trials.logs.batch))
     largest_batch = estimate.origin.length - estimate.origin.batch - fewest_steps
     cells = product(_levels(made.size, target.size), _levels(made.length, target.length))
+    # No run may cost much more than the dearest so far, nor a good part of the target.
+    dearest = min(np.max(made.size + made.length) + np.log(GROWTH), target.size + target.length - 1)
+    dearest = max(dearest, np.min(made.size + made.length)) + SAME
     rows = []
-    for cell, (size, length) in enumerate(cells):
+    for cell, (size, length) in enumerate(cell for cell in cells if sum(cell) <= dearest):
         # Whole doublings from a batch that was run, as those are known to suit the hardware.
         doublings = round((surface.best_batch(size, length) - made.batch[0]) / DOUBLING)
         batches = made.batch[0] + doublings * DOUBLING + BATCH_MOVES

@@ -20,10 +20,11 @@ from lrplan.forecast.sweep.estimation import estimate
 from lrplan.forecast.sweep.exploration import choose_runs
 from lrplan.forecast.sweep.intake import read_trials
 from lrplan.forecast.sweep.planning import plan, practical_batch, schedule_for, two_digits
+from lrplan.forecast.sweep.refusals import TooLittleEvidence, refuse_to_guess
 from lrplan.forecast.sweep.run_table import RunTable, Source
 from lrplan.forecast.sweep.surface import Point, Surface
 from lrplan.forecast.sweep.target import Amount, Target, read_target
-from lrplan.forecast.sweep.trials import Trials, group, varies
+from lrplan.forecast.sweep.trials import Trials, group
 from lrplan.report.result import Block, Reportable
 from lrplan.report.text import Table, number
 
@@ -31,13 +32,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_NEXT = 200
-# Advice is refused past these standard deviations of the best log peak: among the runs, and beyond.
-MOST_DOUBT_WITHIN, MOST_DOUBT_BEYOND = 0.8, 1.6
-FEWEST_SCATTERED = 10  # runs, where no two of one size and length differ in their peak
-
-
-class TooLittleEvidence(ScheduleError):
-    """Advice from these runs would be a guess."""
 
 
 def fit_sweep(
@@ -184,7 +178,7 @@ class Sweep(Reportable):
         trials, origin = self._trials, self._estimate.origin
         at = self._centred(target)
         optimum = BestSettings(self._estimate, self._cliff, at.size, at.length)
-        self._refuse_to_guess(optimum, target)
+        refuse_to_guess(trials, self._tuned, optimum, target, at.batch)
 
         batch = target.batch or practical_batch(exp(origin.batch + optimum.batch()), trials)
         batch = batch_low = batch_high = min(batch, target.length)
@@ -226,27 +220,6 @@ class Sweep(Reportable):
             _title=f"For {target.describe(trials.unit)}, from {self.headline()}:",
             _draw=partial(bowl_plot.draw, trials, self._estimate, marked, planned),
         )
-
-    def _refuse_to_guess(self, optimum: BestSettings, target: Target) -> None:
-        trials = self._trials
-        more = "The command's --next, or `Sweep.suggest`, names the runs to add."
-        peaks = trials.logs.peak
-        compared = any(varies(peaks[rows]) for rows in trials.cells())
-        scattered = varies(peaks) and len(peaks) >= FEWEST_SCATTERED
-        if not (compared or scattered or self._tuned):
-            raise TooLittleEvidence(
-                "no two runs of one size and length differ in their peak, so they do not show "
-                f"which is best. If each was already tuned, give `tuned=True`. {more}"
-            )
-        within = BestSettings(self._estimate, self._cliff, 0.0, 0.0)
-        if within.peak_doubt(0.0) > MOST_DOUBT_WITHIN and not within.held_by_cliff(0.0):
-            problem = "these runs do not show where the best peak lies, even at their own size."
-            raise TooLittleEvidence(" ".join([problem, *caveats.edges(trials), more]))
-        if optimum.peak_doubt(self._centred(target).batch) > MOST_DOUBT_BEYOND:
-            raise TooLittleEvidence(
-                f"a run of {target.describe(trials.unit)} is too far from these to advise. Check "
-                f"that it is counted as the table is, or add larger runs. {more}"
-            )
 
     def _centred(self, target: Target) -> Point:
         origin = self._estimate.origin
