@@ -18,6 +18,7 @@ from lrplan.forecast.sweep.trials import Labels, Trials, varies
 PARAMETERS = len(Surface._fields)
 OFFSETS = len(priors.CELL_SPREAD)  # they shift the first parameters: level, peak and batch
 OF_BATCH = [index for index, name in enumerate(Surface._fields) if name.startswith("batch")]
+FLOOR_POWER = Surface._fields.index("floor_power")
 ERROR_FREEDOM, PRIOR_FREEDOM, CELL_FREEDOM = 4, 3, 3
 NUDGE = 1e-6
 DRAWS = 400
@@ -157,6 +158,7 @@ class _Problem:
 
         self.prior_mean = np.concatenate([prior, np.zeros(cells * OFFSETS)])
         self.prior_spread = np.concatenate([priors.SPREAD, np.tile(priors.CELL_SPREAD, cells)])
+        self.prior_spread[FLOOR_POWER] = priors.OPEN_FLOOR_POWER
         self.one_batch = not varies(logs.batch)
         if self.one_batch:  # any sign of a better batch would be the floor's misfit in disguise
             self.prior_spread[OF_BATCH] = 1e-3
@@ -238,12 +240,14 @@ class _Problem:
         beyond them than their scatter suggests.
         """
         gap = Surface(*(unknowns - self.prior_mean)[:PARAMETERS])
-        gaps = np.hypot(
-            [gap.peak_by_size, gap.batch_by_size], [gap.peak_by_length, gap.batch_by_length]
-        )
-        usual = np.exp(-((gaps / priors.UNUSUAL_POWER) ** 4))
-        of_settings = self.spread[PARAMETERS:].reshape(-1, OFFSETS)[:, 1:]
-        of_settings[:] = np.maximum(of_settings, usual * priors.SHARED_SPREAD)
+        of_peak = np.hypot(gap.peak_by_size, gap.peak_by_length)
+        of_batch = np.hypot(gap.batch_by_size, gap.batch_by_length)
+        usual = np.exp(-((np.array([gap.floor_power, of_peak, of_batch]) / priors.UNUSUAL) ** 4))
+        shared = usual * priors.SHARED_SPREAD
+        shared[0] *= Surface(*unknowns[:PARAMETERS]).roughness
+        of_cells = self.spread[PARAMETERS:].reshape(-1, OFFSETS)
+        of_cells[:] = np.maximum(of_cells, shared)
+        self.spread[FLOOR_POWER] *= (priors.SPREAD.floor_power / self.spread[FLOOR_POWER]) ** usual[0]
 
 
 def pool(sweeps: list[Trials]) -> Surface:

@@ -28,7 +28,7 @@ _TEXTBOOK = Surface(
     floor_balance=(0.0, 0.3),
     floor_by_size=(log(0.5), 0.15),
     floor_by_length=(log(0.5), 0.15),
-    floor_power=(log(0.12), 0.3),
+    floor_power=(log(0.1), 0.15),
     noise=(log(0.001), 0.5),
     wall_noise=(log(0.25), 0.1),
 )
@@ -36,10 +36,13 @@ TEXTBOOK = Surface(*(value for value, _ in _TEXTBOOK))
 SPREAD = Surface(*(spread for _, spread in _TEXTBOOK))
 
 # How far one cell's loss, peak and batch stray from the power laws.
-CELL_SPREAD = (0.003, 0.15, 0.15)
-# The same for the peak and batch, with what neighbouring cells share. It applies unless the runs
-# show a power that is this far from the prior's.
-SHARED_SPREAD, UNUSUAL_POWER = 0.25, 0.17
+CELL_SPREAD = (0.001, 0.15, 0.15)
+# The same with what neighbouring cells share. It applies to a sweep whose laws look usual: whose
+# floor's power, and powers of the peak and of the batch, are within `UNUSUAL` of the prior's.
+SHARED_SPREAD = (0.006, 0.25, 0.25)
+UNUSUAL = (1.1, 0.17, 0.17)
+# The spread of the floor's power until then, so that an unusual floor can show itself.
+OPEN_FLOOR_POWER = 0.8
 # How far the three wander for each factor of e beyond the sweep, as power laws bend.
 DRIFT = (0.005, 0.08, 0.08)
 # How far from the best peak and batch a run is that its owner calls tuned.
