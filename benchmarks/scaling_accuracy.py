@@ -222,6 +222,8 @@ def report(data: Path) -> None:
         scored = scores(case.fit(), case.cells)
         every_cell += scored
         print(f"  all small runs  {summary(scored, len(case.cells))}")
+        seen = mean(scores(Sweep(Trials(*runs.T), prior), case.cells)).regret
+        print(f"  fitted on the tested cells too: regret {seen:.2f}")
 
         cuts = product(*OTHER_SPLITS[name])
         others = [split(runs, prior, size, length, size) for size, length in cuts]

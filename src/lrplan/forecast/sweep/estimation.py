@@ -105,7 +105,7 @@ def estimate(trials: Trials, prior: Surface, tuned: bool = False) -> Estimate:
         if problem.adapt_spreads(unknowns, covariance) < 0.03:
             break
     cell_spread = problem.spread[-OFFSETS:].copy()
-    problem.lean_on_usual_powers(unknowns)
+    problem.lean_on_usual_laws(unknowns)
     unknowns, covariance = problem.descend(unknowns, 1.0, steps=30)
     if problem.one_batch:
         unmeasured = priors.SPREAD._replace(batch=priors.TUNED_SPREAD[1])
@@ -233,7 +233,7 @@ class _Problem:
         self.spread = spread
         return float(change)
 
-    def lean_on_usual_powers(self, unknowns: Array) -> None:
+    def lean_on_usual_laws(self, unknowns: Array) -> None:
         """Give the cells less say in the powers, unless they show powers that are plainly unusual.
 
         The cells of one size stray together, so a slope measured over a few sizes holds less well
@@ -247,7 +247,9 @@ class _Problem:
         shared[0] *= Surface(*unknowns[:PARAMETERS]).roughness
         of_cells = self.spread[PARAMETERS:].reshape(-1, OFFSETS)
         of_cells[:] = np.maximum(of_cells, shared)
-        self.spread[FLOOR_POWER] *= (priors.SPREAD.floor_power / self.spread[FLOOR_POWER]) ** usual[0]
+        self.spread[FLOOR_POWER] *= (priors.SPREAD.floor_power / self.spread[FLOOR_POWER]) ** usual[
+            0
+        ]
 
 
 def pool(sweeps: list[Trials]) -> Surface:
