@@ -69,6 +69,21 @@ def test_a_plateau_is_saved_with_a_backup_and_with_weights(tmp_path):
     assert rates(model) == close_to(UNBROKEN)
 
 
+def test_a_plateau_joins_a_run_that_had_none(tmp_path):
+    model = new_model(SGD(Schedule(PLAN.bind(steps=16))))
+    fit(model)
+    model.save(tmp_path / "model.keras")
+    model = keras.saving.load_model(tmp_path / "model.keras")
+    fit(model, on_plateau("loss"), epochs=4, initial_epoch=1)
+    assert rates(model) == close_to(line(16))
+
+
+def test_a_rate_set_to_zero_and_back():
+    model = new_model(SGD(Schedule(PLAN)))
+    fit(model, FromFit(), LearningRateScheduler(lambda epoch: [0.1, 0.0, 0.01][epoch]), epochs=3)
+    assert rates(model) == close_to(scaled(1, 0, 0.3))
+
+
 def test_validation_in_every_second_epoch():
     model = new_model(SGD(Schedule(PLAN)))
     fit(model, on_plateau(), epochs=7, validation_data=data(1), validation_freq=2)

@@ -13,6 +13,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from lrplan.core import arguments
 from lrplan.core import schedule as core
 from lrplan.core.errors import ScheduleError
 from lrplan.keras.optimizer_rate import Schedule, accumulation_of, rate_dtype
@@ -40,7 +41,9 @@ class LiveRate:
         self.name = ""
         self.skips = False
         """Whether loss scaling may leave batches out."""
-        self.was_read = self.was_restored = False
+        self.was_read = False
+        self.was_restored = False
+        """Whether weights were loaded since `fit` was called, or since its first epoch began."""
         self._scale = keras.Variable(self.progress.scale, dtype=rate_dtype(), trainable=False)
 
     def __call__(self) -> Any:
@@ -69,6 +72,11 @@ class LiveRate:
         """The step of the schedule that the next update will use."""
         return self.position // self.rate.accumulation
 
+    @property
+    def knows_its_past(self) -> bool:
+        """False if the optimizer's count may have come from weights that were loaded unseen."""
+        return bool(self.progress.fit) or self.was_restored or self.given.was_loaded
+
     def move_to(self, position: int) -> None:
         self.progress.offset = position - self.count
 
@@ -82,19 +90,20 @@ class LiveRate:
 
     def assign(self, value: Any) -> None:
         """Carry on from a rate that a callback wrote, in proportion. Keras's setter calls this."""
-        written, updates = float(keras.ops.convert_to_numpy(value)), self.updates
+        written = arguments.rate("learning_rate", float(keras.ops.convert_to_numpy(value)))
+        updates = self.updates
         planned = self.schedule(updates)
         present = planned * self.progress.scale
         if math.isclose(written, present, rel_tol=_FLOAT32_ROUNDING):
             return
         limit = max(written, self.schedule.peak) * (1 + _FLOAT32_ROUNDING)
-        if not present or written / planned * self.schedule.shift(updates).peak > limit:
+        if not planned or written / planned * self.schedule.shift(updates).peak > limit:
             raise ScheduleError(
                 f"the rate was set to {written:.4g} at step {updates:,}, where the plan has "
                 f"{present:.4g}. Kept in proportion, it would pass the plan's peak. Remove what "
                 "sets it, or give the new rates as a plan: `FromFit(schedule, start=0)`."
             )
-        self.progress.written *= written / present
+        self.progress.written = written / (planned * self.progress.plateau_scale)
         self.rescale()
 
     def rescale(self) -> None:

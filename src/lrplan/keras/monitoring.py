@@ -45,11 +45,13 @@ class MetricMonitor:
                 plateau.step(progress.metric)
         elif plateau.reports and not rates[0].position and (is_placed or not fit.resumes):
             plateau.reset()  # those reports were from another run
-        elif rates[0].position and not (progress.fit or is_placed or self._has_reports()):
+        elif rates[0].position and not (
+            rates[0].knows_its_past or is_placed or self._has_reports()
+        ):
             raise ScheduleError(
-                "the optimizer's count was loaded, but no plateau state came with it. Call "
-                "`callback.set_model(model)` before `load_weights`, or load a .keras file. To go "
-                f"on with a fresh plateau, give `FromFit(start={rates[0].updates})`."
+                "the optimizer's count was loaded, but no plateau state came with it. Load a "
+                ".keras file, or call `callback.set_model(model)` before `load_weights`, with the "
+                f"optimizer built. For a fresh plateau, give `FromFit(start={rates[0].updates})`."
             )
         self._store()
 

@@ -28,6 +28,7 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):  # type: ignore
         self.plan = self.schedule = core.as_schedule(schedule)  # as written, and as in use
         self.accumulation = arguments.count("accumulation", accumulation)
         self.progress = Progress()
+        self.was_loaded = False
 
     def __call__(self, step: Any) -> Any:
         # Without FromFit, only the caller can tell of a mismatch: Keras passes just the step.
@@ -65,6 +66,7 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):  # type: ignore
     def from_config(cls, config: dict[str, Any]) -> Schedule:
         loaded = cls(from_dict(config["plan"]), config["accumulation"])
         loaded.schedule = from_dict(config["schedule"])
+        loaded.was_loaded = True
         if "progress" in config:
             loaded.progress = Progress.from_json(config["progress"])
         return loaded

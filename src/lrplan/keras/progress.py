@@ -35,8 +35,12 @@ class Progress:
     """The latest value of the monitored metric, until it is reported at the epoch's end."""
 
     @property
+    def plateau_scale(self) -> float:
+        return float(self.plateau["scale"]) if self.plateau else 1.0
+
+    @property
     def scale(self) -> float:
-        return self.written * (self.plateau["scale"] if self.plateau else 1.0)
+        return self.written * self.plateau_scale
 
     def repeats(self, epoch: int) -> bool:
         """Whether to begin `epoch` is to run the broken one again."""
