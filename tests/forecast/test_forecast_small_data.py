@@ -84,6 +84,16 @@ def test_one_run_that_overfits_limits_them_all_but_leaves_what_they_show():
     assert list(best.gains) == ["cosine"] and "no forecast for WSD" in str(best)
 
 
+def test_a_turn_that_noise_hides_still_stops_the_law():
+    runs = []
+    for seed, schedule in enumerate((CONSTANT, COSINE)):
+        run = noisy_run(schedule, 0.01, seed)
+        summed = schedule.values().cumsum()[run.steps - 1] / PEAK
+        runs.append(run._replace(losses=run.losses + 0.2 * summed / TOTAL))
+    with pytest.raises(ScheduleError, match="run 1 has stopped falling"):
+        forecast.fit(runs).optimize(4 * TOTAL)
+
+
 def test_a_run_that_overfits_too_early_to_be_fitted_still_counts():
     run = noisy_run(CONSTANT)
     early = run._replace(losses=run.losses + 3 * run.steps / TOTAL)

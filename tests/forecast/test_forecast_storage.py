@@ -43,10 +43,11 @@ def test_format_1_gives_the_forecasts_that_version_0_1_0_gave(saved_again):
     assert str(law.optimize(20_000)) == best
 
 
-def test_format_2_still_opens():
-    _, loss, low, high = Law.load(FORMATS / "law-v2.json").predict(WSD, [TOTAL])
-    assert loss[0] == pytest.approx(true_final(WSD), abs=0.005)
-    assert low[0] < true_final(WSD) < high[0]
+def test_format_2_gives_the_forecasts_that_it_gave_when_saved():
+    (final,) = Law.load(FORMATS / "law-v2.json").rank([WSD])
+    assert final.loss == pytest.approx(true_final(WSD), abs=0.005)
+    saved = (3.01785573, 3.00106433, 3.03464714)
+    assert (final.loss, final.low, final.high) == pytest.approx(saved, abs=1e-6)
 
 
 def test_a_newer_format_asks_for_an_upgrade():

@@ -80,6 +80,6 @@ def calibration_for(roughness: float) -> Calibration:
     scatter = usual._replace(
         horizon=usual.horizon * times**1.25,
         drift=usual.drift * times**0.5,
-        offset=usual.offset * times,
+        offset=usual.offset * max(times / 2, 1),
     )
     return Calibration(DEVIATIONS * looser, scatter)

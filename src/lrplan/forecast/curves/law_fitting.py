@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 POINTS_PER_RUN = 36
-WORST_SIZES = Sizes(misfit=25, drift=25, offset=12)
+WORST_SIZES = Sizes(misfit=25, drift=25, offset=15)
 """Runs that stray this many times more than usual do not follow one law."""
 
 

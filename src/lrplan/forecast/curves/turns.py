@@ -81,7 +81,7 @@ def upturn(curve: LossCurve) -> Upturn | None:
 
 
 def stalled(curves: Sequence[LossCurve]) -> LossCurve | None:
-    """The run that trained furthest, if it is flat from half way and no run ends far below it.
+    """The run that trained furthest, if its loss is flat from half way.
 
     Such a loss may be at its floor or about to turn upward, and the runs cannot tell which.
     """
@@ -90,14 +90,13 @@ def stalled(curves: Sequence[LossCurve]) -> LossCurve | None:
     summed = furthest.profile.summed(coarse.steps)
     shares = summed / summed[-1]
     lowest = min(_coarse(curve).losses[-2:].mean() for curve in curves)
-    if shares[0] > 1 / 4 or lowest < CONVERGED * furthest.losses[0]:
+    starts_too_late = shares[0] > 1 / 4
+    if starts_too_late or lowest < CONVERGED * furthest.losses[0]:
         return None
     early = np.interp(1 / 8, shares, coarse.losses)
     half_way = np.interp(np.linspace(0.4, 0.6), shares, coarse.losses).mean()
-    earlier_fall = early - half_way
-    flat = half_way - coarse.losses[-3:].mean() < STALLED * earlier_fall
-    # Where a decay gains more than that, the flat run is held up by the noise of its rate.
-    return furthest if flat and half_way - lowest <= max(earlier_fall, 0) else None
+    late = coarse.losses[-3:].mean()
+    return furthest if half_way - late < STALLED * (early - half_way) else None
 
 
 def _coarse(curve: LossCurve) -> LossCurve:
