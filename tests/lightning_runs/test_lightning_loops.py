@@ -195,6 +195,14 @@ def test_a_resume_in_the_middle_of_an_epoch(trainer, tmp_path):
     assert model.rates == close_to(line(24)[10:])
 
 
+def test_a_resume_with_fewer_updates_in_an_epoch(saving):
+    make, checkpoint = saving
+    make(max_epochs=2).fit(Model())
+    model = Model(on_change="extend")
+    make(max_epochs=2, accumulate_grad_batches=2).fit(model, ckpt_path=checkpoint(0))
+    assert model.rates == close_to(line(4, 0.05))
+
+
 class Thaw(callbacks.BaseFinetuning):
     def freeze_before_training(self, module):
         self.freeze(module.backbone)

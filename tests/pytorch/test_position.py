@@ -412,3 +412,33 @@ def test_base_lrs_cannot_be_edited_in_vain():
         scheduler.base_lrs[0] = 0.5
     with pytest.raises(lp.ScheduleError, match="with_peak"):
         scheduler.base_lrs = [0.5]
+
+
+def test_a_checkpoint_saved_just_before_the_epochs_call():
+    first = run_on(count="calls")
+    first.update(), first.train(1), first.update()
+    middle = first.save()
+    first.update()
+    assert run_on(None).resume(middle, "BO", S, count="calls").update() == close_to([0.9])
+    second = run_on(None).resume(first.save(), "BO", S, count="calls")
+    with pytest.raises(lp.ScheduleError, match=r"Call step\(\) once after loading"):
+        second.update()
+    second.scheduler.step()
+    assert second.update() == close_to([0.8])
+
+
+def test_switching_to_another_optimizer_on_the_same_groups():
+    run = run_on()
+    run.train(4)
+    optimizer = torch.optim.SGD(run.optimizer.param_groups)
+    scheduler = Scheduler(optimizer, S)
+    scheduler.load_state_dict(run.scheduler.state_dict())
+    assert train(run.model[0], optimizer, scheduler, 2) == close_to(RATES[4:6])
+
+
+def test_one_tensor_rate_for_two_optimizers():
+    rate, weights = torch.tensor(1.0, dtype=torch.float64), [new_weight(), new_weight()]
+    optimizers = [torch.optim.SGD([weight], lr=rate) for weight in weights]
+    schedulers = [Scheduler(optimizers[0], S), Scheduler(optimizers[1], "constant(0.05)")]
+    used = [train(*parts, 2) for parts in zip(weights, optimizers, schedulers, strict=True)]
+    assert used == [close_to(RATES[:2]), close_to([0.05, 0.05])]

@@ -169,3 +169,24 @@ def test_time_can_be_told_and_is_never_taken_for_steps():
         Run("linear(0.5, total=2h)")
     with pytest.raises(lp.ScheduleError, match="warmup is in steps"):
         Run("linear(0.5, warmup=100, total=2h)", count="seconds")
+
+
+@pytest.mark.parametrize("order", ["BOS", "BS"])
+def test_another_own_rate_is_a_change_of_plan(order):
+    first = Run(S, [0.1], scales="own")
+    first.train(3)
+    with pytest.raises(lp.ScheduleError, match=r"peaked at 0\.1 .* now 0\.01"):
+        Run(None, [0.01]).resume(first.save(), order, S, scales="own")
+    for way, rate in (("new", 0.007), ("saved", 0.07)):
+        second = Run(None, [0.01]).resume(first.save(), order, S, scales="own", on_change=way)
+        assert second.update() == close_to([rate])
+
+
+def test_a_setting_is_not_dropped_at_a_resume():
+    first = Run(S, [1.0], momentum="ramp(0.5, 0.9, over=5)")
+    first.train(3)
+    with pytest.raises(lp.ScheduleError, match="schedule for momentum"):
+        Run(None, [1.0]).resume(first.save(), "OB", S)
+    first.train(2)
+    second = Run(None, [1.0]).resume(first.save(), "OB", S)
+    assert second.optimizer.param_groups[0]["momentum"] == 0.9

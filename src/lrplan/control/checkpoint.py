@@ -21,6 +21,7 @@ from lrplan.spec.data import from_dict
 
 FORMAT = 2
 KEYS = ("format", "clock", "counts", "schedules", "plateau")
+_DETAILS = ("followed", "planned", "groups", "is_call_due")
 
 Forms = dict[str, Any]
 """Each schedule's dict form by its name, or None for a plain function."""
@@ -48,9 +49,10 @@ class Checkpoint:
     groups: list[list[SavedGroup]] = field(default_factory=list)
     """For each optimizer, and each of its groups."""
     plateau: dict[str, Any] | None = None
+    is_call_due: bool = False
 
     def fields(self, prefix: str = "") -> dict[str, Any]:
-        details = {"followed": self.followed, "planned": self.planned, "groups": self.groups}
+        details = {name: getattr(self, name) for name in _DETAILS}
         values = (FORMAT, self.position, self.count, json.dumps(details), json.dumps(self.plateau))
         return {prefix + key: value for key, value in zip(KEYS, values, strict=True)}
 
@@ -67,9 +69,8 @@ class Checkpoint:
             details = json.loads(schedules)
             if version == 1:
                 details = _from_format_1(details)
-            groups = [[_saved_group(group) for group in own] for own in details["groups"]]
-            followed, planned = details["followed"], details["planned"]
-            return cls(int(position), count, followed, planned, groups, json.loads(plateau))
+            details["groups"] = [list(map(_saved_group, own)) for own in details["groups"]]
+            return cls(int(position), count, plateau=json.loads(plateau), **details)
         except (KeyError, TypeError, ValueError) as error:
             raise ScheduleError(f"the scheduler's checkpoint is damaged: {error!r}.") from None
 
@@ -105,6 +106,7 @@ class Checkpoint:
         schedules = dict(timetable.wanted)
         if on_change == "new" or self.position == 0:
             return schedules
+        self._refuse_dropped_settings(timetable)
         for name, new in timetable.wanted.items():
             form = self._form(name)
             if form is None or form == wanted[name]:
@@ -114,8 +116,21 @@ class Checkpoint:
                 fact = f"{count}_per_step"
                 old = old.bind(**{fact: getattr(new.run, fact)})
             taken = self.position // size
-            schedules[name] = reconcile(old, new, taken, on_change, name, to_restart)
+            is_left_to_trainer = on_change == "extend" and name in timetable.paced
+            choice = "saved" if is_left_to_trainer else on_change
+            schedules[name] = reconcile(old, new, taken, choice, name, to_restart)
         return schedules
+
+    def _refuse_dropped_settings(self, timetable: Timetable) -> None:
+        labels = {label for own in self.groups for group in own for label in group}
+        for label in sorted(labels - set(timetable.labels)):
+            form = self._form(label)
+            total = form and from_dict(form).total
+            if not total or self.position // timetable.step_size < total:
+                raise ScheduleError(
+                    f"the checkpoint had a schedule for {label}, which would now stand still. Give "
+                    'it again, or give on_change="new".'
+                )
 
     def _form(self, name: str) -> Any:
         """A group with a schedule of its own may have shared one when saved, or the reverse."""
@@ -138,7 +153,7 @@ def _from_format_1(followed: Forms) -> dict[str, Any]:
     """It held only the schedules, and called Adam's first beta "momentum"."""
     if "momentum" in followed:
         followed["betas[0]"] = followed["momentum"]
-    return {"followed": followed, "planned": None, "groups": []}
+    return {"followed": followed, "groups": []}
 
 
 def _saved_group(group: Mapping[str, Any]) -> SavedGroup:

@@ -28,6 +28,8 @@ class Clock:
         self.position = start or 0
         self.updates = 0
         """Those made since the last call of `step()`."""
+        self.updates_per_call = 0
+        """Those between the last two calls."""
         self.is_certain = start is not None
         """Whether the user, a checkpoint or the run itself vouches for the position."""
         self.doubt: str | None = None
@@ -36,6 +38,8 @@ class Clock:
     def step(self, seen: int | None = None) -> None:
         if self.count == "calls":
             self.position += 1
+            self.updates_per_call = self.updates
+            self.doubt = None
         elif self.count == "updates":
             if self.updates > 1:
                 raise ScheduleError(
@@ -61,6 +65,18 @@ class Clock:
 
     def position_to_save(self) -> int:
         return self.position + (self.updates if self.count == "updates" else 0)
+
+    def is_call_due(self) -> bool:
+        """Whether calls are counted, and as many updates have passed as did before the last one."""
+        return self.count == "calls" and 0 < self.updates_per_call <= self.updates
+
+    def expect_call(self) -> None:
+        self.is_certain = False
+        self.doubt = (
+            "the checkpoint was saved just before a call of scheduler.step(), and the run has "
+            "resumed without it. Call step() once after loading. To use the last rate again, "
+            f"call scheduler.seek({self.position})."
+        )
 
     def check_second_update(self) -> None:
         """An update is about to follow another at the same rate."""

@@ -37,8 +37,10 @@ class Timetable:
                     self.wanted[own_name(label, address)] = countable(part, count)
         self.followed = dict(self.wanted)
         """As they are after any change of plan."""
+        self.paced: set[str] = set()
+        """The names of those that a trainer keeps ending when its run does."""
         self.is_refitted = False
-        """Whether a trainer has changed them, so that they end when its run does."""
+        """Whether a trainer has changed any of them."""
         if len({step_size(schedule, count) for schedule in self.wanted.values()}) > 1:
             raise ScheduleError(f"bind the same {count}_per_step to each schedule, or to none.")
 

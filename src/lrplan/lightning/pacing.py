@@ -27,10 +27,16 @@ class Pace(Follower):
         self.scheduler = scheduler
         self.facts = facts
         self._plans = {completed(plan, facts): plan for plan in plans}
-        self._has_length = any(_took(fitted, plan, "steps") for fitted, plan in self._plans.items())
         self._has_epochs = any(
             _took(fitted, plan, "steps_per_epoch") for fitted, plan in self._plans.items()
         )
+        timetable = scheduler.driver.timetable
+        timetable.paced = {
+            name
+            for name, given in timetable.wanted.items()
+            if _took(given, self._plans.get(given, given), "steps")
+        }
+        self._has_length = bool(timetable.paced)
         self._own = [unwrapped(optimizer) for optimizer in scheduler.optimizers]
         self._batches = 0
         self._updates = 0
@@ -90,10 +96,7 @@ class Pace(Follower):
     def _planned_total(self) -> int:
         """After a resume, it is the checkpoint's."""
         timetable = self.scheduler.driver.timetable
-        for name, given in timetable.wanted.items():
-            if _took(given, self._plans.get(given, given), "steps"):
-                return timetable.followed[name].total or 0
-        return 0
+        return max((timetable.followed[name].total or 0 for name in timetable.paced), default=0)
 
     def _made(self) -> int:
         return self._first_position + self._updates
@@ -119,12 +122,11 @@ class Pace(Follower):
                 f"the schedule is written in epochs of {was:g} updates, but an epoch now has "
                 f"{now:g}. Say which is meant with .bind(steps_per_epoch=...)."
             )
-        if (
-            self._has_length
-            and facts.steps
-            and not _is_slight(facts.steps - self._total, self._total)
-        ):
-            self._extend(facts.steps)
+        if not self._has_length or facts.steps in (None, self._total):
+            return
+        is_asked_for = self.scheduler.driver.on_change == "extend" and not self._batches
+        if is_asked_for or not _is_slight(int(total) - self._total, self._total):
+            self._extend(int(total))
 
     def _bind(self, facts: RunFacts) -> None:
         self.facts = self.facts._replace(**facts.known())

@@ -14,6 +14,7 @@ from lrplan.core.errors import ScheduleError
 from lrplan.families.endless import constant
 from lrplan.torch import checkpointing, history, scales
 from lrplan.torch.driver import Driver
+from lrplan.torch.groups import separate_tensors
 from lrplan.torch.wrappers import has_hooks, layers, unwrapped
 
 _DRIVERS: weakref.WeakKeyDictionary[Optimizer, Driver] = weakref.WeakKeyDictionary()
@@ -41,6 +42,7 @@ def start(driver: Driver, optimizers: Sequence[Any]) -> None:
     if carries_on and (doubt := _doubt(driver, inner)):
         driver.clock.doubt = doubt
         driver.clock.is_certain = False
+    _part_from_other_runs(inner)
     driver.writer.meet(inner, mid_run=False)
     driver.writer.keep_outside_writes()
     attach(driver, optimizers)
@@ -100,6 +102,20 @@ def _meet_groups_added_since(driver: Driver, optimizers: Sequence[Optimizer]) ->
         previous.roster.added_rates = driver.roster.added_rates or previous.roster.added_rates
         if previous.is_attached:
             previous.write_new_groups()
+
+
+def _part_from_other_runs(optimizers: Sequence[Optimizer]) -> None:
+    """Two schedulers must not write into one dict, or one tensor."""
+    groups = {id(group) for optimizer in optimizers for group in optimizer.param_groups}
+    others = []
+    for other, driver in list(_DRIVERS.items()):
+        if other in optimizers or not driver.is_attached:
+            continue
+        if any(id(group) in groups for group in other.param_groups):
+            detach(driver)
+        else:
+            others.append(other)
+    separate_tensors(*others, *optimizers)
 
 
 def _past(optimizer: Optimizer) -> tuple[Checkpoint | None, list[SavedGroup]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
-from lrplan.control.checkpoint import Checkpoint, forms
+from lrplan.control.checkpoint import Checkpoint, SavedGroup, forms
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.torch import history
 from lrplan.torch.driver import Driver
+from lrplan.torch.scales import same
 
 _RESTART_AFTER_LOAD = 'load with on_change="new" and then call scheduler.seek(0)'
 
@@ -26,8 +28,9 @@ def save(driver: Driver) -> Checkpoint:
         count=driver.clock.count,
         followed=forms(timetable.followed),
         planned=forms(timetable.wanted) if timetable.is_refitted else None,
-        groups=driver.writer.saved_groups(),
+        groups=driver.writer.saved_groups(keep_outside_writes=driver.is_attached),
         plateau=driver.plateau.state_dict() if driver.plateau else None,
+        is_call_due=driver.clock.is_call_due(),
     )
 
 
@@ -40,6 +43,8 @@ def optimizer_fields(driver: Driver, index: int) -> dict[str, Any]:
 def load(driver: Driver, saved: Checkpoint, *, is_ours: bool) -> None:
     """Load the scheduler's own state."""
     schedules = schedules_after(driver, saved)
+    for index, groups in enumerate(saved.groups):
+        _settle_own_rates(driver, saved, index, groups)
     optimizers = driver.optimizers
     driver.writer.meet(optimizers, mid_run=False)
     resume(driver, saved, schedules, is_ours=is_ours)
@@ -63,6 +68,29 @@ def schedules_after(
     return saved.schedules_to_follow(driver.timetable, driver.on_change, restart)
 
 
+def _settle_own_rates(
+    driver: Driver, saved: Checkpoint, index: int, groups: Sequence[SavedGroup]
+) -> None:
+    """With scales="own", another rate in the optimizer is a change of plan."""
+    roster = driver.roster
+    if not saved.position or driver.on_change == "new":
+        return
+    for place, group in enumerate(groups):
+        address = (index, place)
+        if address not in roster.given or roster.given[address] is not None:
+            continue
+        rate = roster.rows[address]["lr"]
+        if same(rate.base, group["lr"].base):
+            continue
+        if driver.on_change == "error":
+            peak = driver.timetable.wanted[rate.name].peak
+            raise ScheduleError(
+                f"group {place} peaked at {group['lr'].base * peak:.4g} in the checkpoint, and its "
+                f'own rate is now {rate.base * peak:.4g}. Give on_change="new" or "saved".'
+            )
+        del roster.given[address]
+
+
 def resume(
     driver: Driver, saved: Checkpoint, schedules: dict[str, Schedule], *, is_ours: bool = True
 ) -> None:
@@ -71,6 +99,8 @@ def resume(
     driver.timetable.followed = schedules
     driver.timetable.is_refitted = has_begun and saved.planned == forms(driver.timetable.wanted)
     driver.seek(saved.position, is_certain=is_ours and has_begun)
+    if saved.is_call_due and driver.clock.count == "calls":
+        driver.clock.expect_call()
     if driver.plateau and saved.plateau:
         driver.plateau.restore(saved.plateau)
     driver.writer.resume_at(max(saved.position, 0), driver.gain)
@@ -80,7 +110,7 @@ def hook_into(optimizer: Optimizer, driver: Driver, index: int) -> list[Removabl
     return [
         optimizer.register_state_dict_pre_hook(partial(_before_save, driver)),
         optimizer.register_state_dict_post_hook(partial(_after_save, driver, index)),
-        optimizer.register_load_state_dict_pre_hook(partial(_before_load, driver)),
+        optimizer.register_load_state_dict_pre_hook(partial(_before_load, driver, index)),
         optimizer.register_load_state_dict_post_hook(partial(_after_load, driver, index)),
     ]
 
@@ -93,10 +123,12 @@ def _after_save(driver: Driver, index: int, optimizer: Optimizer, state: dict[st
     state["param_groups"][0].update(optimizer_fields(driver, index))
 
 
-def _before_load(driver: Driver, optimizer: Optimizer, state: dict[str, Any]) -> None:
+def _before_load(driver: Driver, index: int, optimizer: Optimizer, state: dict[str, Any]) -> None:
     """A change of plan is refused here, before anything has been overwritten."""
     if saved := Checkpoint.read(state["param_groups"][0], history.PREFIX):
         schedules_after(driver, saved)
+        for groups in saved.groups:
+            _settle_own_rates(driver, saved, index, groups)
 
 
 def _after_load(driver: Driver, index: int, optimizer: Optimizer) -> None:

@@ -154,8 +154,8 @@ def momentum_label(groups: Sequence[Group]) -> str:
     return labels[0]
 
 
-def separate_tensors(optimizer: Optimizer) -> None:
-    """Groups that inherit a tensor share it, and would all get the last one's value."""
+def separate_tensors(*optimizers: Optimizer) -> None:
+    """Groups that were given one tensor share it, and would all get the last one's value."""
     seen: set[int] = set()
 
     def own(value: Any) -> Any:
@@ -168,8 +168,9 @@ def separate_tensors(optimizer: Optimizer) -> None:
         seen.add(id(value))
         return value
 
-    for group in [*optimizer.param_groups, optimizer.defaults]:
-        group.update({key: own(value) for key, value in group.items()})
+    for optimizer in optimizers:
+        for group in [*optimizer.param_groups, optimizer.defaults]:
+            group.update({key: own(value) for key, value in group.items()})
 
 
 def write(group: Group, label: str, value: float) -> None:

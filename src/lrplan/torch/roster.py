@@ -47,8 +47,7 @@ class Roster:
 
     def update(self, optimizers: Sequence[Optimizer], now: tuple[int, float] | None) -> None:
         """Meet the groups afresh. `now` is the step and the gain, if new ones came mid-run."""
-        for optimizer in optimizers:
-            separate_tensors(optimizer)
+        separate_tensors(*optimizers)
         groups = {
             (index, place): group
             for index, optimizer in enumerate(optimizers)

@@ -178,9 +178,9 @@ class Writer:
         rates = (row["lr"] for row in self.roster.rows.values())
         return [rate.read() if rate in outside else rate.last_value() for rate in rates]
 
-    def saved_groups(self) -> list[list[SavedGroup]]:
+    def saved_groups(self, *, keep_outside_writes: bool) -> list[list[SavedGroup]]:
         """For a checkpoint. It changes nothing and refuses nothing, so that a save cannot fail."""
-        outside = set(self.outside_writes())
+        outside = set(self.outside_writes() if keep_outside_writes else ())
         saved: list[list[SavedGroup]] = [[] for _ in self.lists]
         for (index, _), row in self.roster.rows.items():
             saved[index].append({label: self._saved(s, s in outside) for label, s in row.items()})
