@@ -9,7 +9,7 @@ from __future__ import annotations
 from itertools import product
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from lrplan.core.schedule import Schedule
 from lrplan.families.annealed import wsd
@@ -33,7 +33,7 @@ def best_schedule(
         return posterior.final(profile) / posterior.units.loss + 100 * too_far**2
 
     start = min(np.array(STARTS), key=final)
-    share, power, end = minimize(
+    share, power, end = scipy.optimize.minimize(
         final,
         start,
         method="L-BFGS-B",

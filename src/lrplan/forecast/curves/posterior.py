@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import least_squares, minimize
+import scipy  # its parts load when first used, which spares `lrplan scale` a third of a second
 
 from lrplan.forecast.curves import formula, scatter
 from lrplan.forecast.curves.calibration import HIGH, LOW, MEANS, Calibration
@@ -78,8 +77,8 @@ class Evidence:
 
     def whitener(self, sizes: Sizes) -> Floats:
         """The matrix that turns errors at the points into independent standard ones."""
-        root = cholesky(self.covariance(sizes), lower=True)
-        inverse: Floats = solve_triangular(root, np.eye(len(root)), lower=True)
+        root = scipy.linalg.cholesky(self.covariance(sizes), lower=True)
+        inverse: Floats = scipy.linalg.solve_triangular(root, np.eye(len(root)), lower=True)
         return inverse
 
     def errors(self, parameters: Floats) -> Floats:
@@ -92,7 +91,7 @@ class Evidence:
 
     def best_parameters(self, sizes: Sizes, start: Floats = MEANS) -> Floats:
         whiten, deviations = self.whitener(sizes), self.calibration.deviations
-        found: Floats = least_squares(
+        found: Floats = scipy.optimize.least_squares(
             lambda at: np.hstack([whiten @ self.errors(at), (MEANS - at) / deviations]),
             start,
             jac=lambda at: -np.vstack([whiten @ self.slopes(at), np.diag(1 / deviations)]),
@@ -110,14 +109,18 @@ class Evidence:
         from_parameters = (slopes * self.calibration.deviations**2) @ slopes.T
 
         def surprise(logs: Floats) -> float:
-            root = cholesky(self.covariance(Sizes(*np.exp(logs))) + from_parameters, lower=True)
-            white = solve_triangular(root, errors, lower=True)
+            root = scipy.linalg.cholesky(
+                self.covariance(Sizes(*np.exp(logs))) + from_parameters, lower=True
+            )
+            white = scipy.linalg.solve_triangular(root, errors, lower=True)
             # The last term is a Pareto prior: larger sizes are less likely, but not ruled out.
             return float(np.log(root.diagonal()).sum() + white @ white / 2 + logs.sum())
 
         # Never below the usual: a close fit to these runs says little of runs unlike them.
         searches = (
-            minimize(surprise, np.log(start), bounds=[(0, 6)] * 3, tol=1e-4, options={"eps": 1e-4})
+            scipy.optimize.minimize(
+                surprise, np.log(start), bounds=[(0, 6)] * 3, tol=1e-4, options={"eps": 1e-4}
+            )
             for start in (Sizes(), OWN_LEVELS)
         )
         best = min(searches, key=lambda found: float(found.fun))
@@ -141,7 +144,7 @@ class Posterior:
         self._errors = self._whiten @ evidence.errors(parameters)
         self._slopes = self._whiten @ evidence.slopes(parameters)
         precision = self._slopes.T @ self._slopes + np.diag(evidence.calibration.deviations**-2)
-        self._doubt = np.linalg.inv(cholesky(precision))
+        self._doubt = np.linalg.inv(scipy.linalg.cholesky(precision))
 
     def _misfit(self, a: Places, b: Places) -> Floats:
         return self.sizes.misfit**2 * scatter.misfit(a, b, self.evidence.calibration.scatter)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.ndimage import median_filter, uniform_filter1d
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part
@@ -115,7 +115,9 @@ def _jitter(losses: Floats) -> Floats:
     """The local variance of the logging noise, from second differences."""
     bends = np.pad(np.diff(losses, 2), 1, mode="edge") ** 2 / 6
     typical = np.median(bends) / 0.455  # the median of a squared standard normal
-    variances = uniform_filter1d(np.minimum(bends, 16 * typical), max(15, len(losses) // 10))
+    variances = scipy.ndimage.uniform_filter1d(
+        np.minimum(bends, 16 * typical), max(15, len(losses) // 10)
+    )
     floored: Floats = np.maximum(variances, typical / 16)
     return floored
 
@@ -124,7 +126,7 @@ def _without_spikes(curve: LossCurve, reach: int) -> LossCurve:
     """Pull in spikes of up to `reach` points. A running median leaves a falling curve as it is."""
     # Mirroring through the last points keeps a steep end from looking like a spike.
     padded = np.pad(curve.losses, reach, mode="reflect", reflect_type="odd")
-    around = median_filter(padded, 2 * reach + 1)[reach:-reach]
+    around = scipy.ndimage.median_filter(padded, 2 * reach + 1)[reach:-reach]
     spikes = np.abs(curve.losses - around) > 5 * np.sqrt(curve.variances)
     return curve._replace(losses=np.where(spikes, around, curve.losses))
 
