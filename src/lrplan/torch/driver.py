@@ -88,7 +88,7 @@ class Driver:
             self.stopwatch.start(clock.position)
             seen = self.stopwatch.milliseconds()
         self.forget_skipped_update()
-        if clock.count == "updates" and not has_stepped:
+        if clock.count in ("updates", "seconds") and not has_stepped and seen is None:
             self.is_careful = True
             self.idle.note(self.optimizers, clock)
             return

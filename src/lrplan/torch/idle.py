@@ -54,6 +54,8 @@ class IdleCalls:
         self._handles = []
 
     def note(self, optimizers: Sequence[Optimizer], clock: Clock) -> None:
+        if not self._calls:
+            _refuse_replaced(optimizers)
         self._calls += 1
         # Accelerate repeats each call for each process.
         earlier, repeat = divmod(self._calls - 1, world_size())
@@ -112,6 +114,16 @@ class IdleCalls:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return IdleCalls, ()
+
+
+def _refuse_replaced(optimizers: Sequence[Optimizer]) -> None:
+    """DeepSpeed's optimizer for offloading takes over the groups, and leaves a key in them."""
+    key = "bias_correction"
+    if any(key in o.param_groups[0] and key not in o.defaults for o in optimizers):
+        raise ScheduleError(
+            "Accelerate replaced this optimizer by DeepSpeed's, to offload it. Build the Scheduler "
+            "after accelerator.prepare(), from the optimizer that it returns, with start=0."
+        )
 
 
 def _gradients(weights: Sequence[Tensor]) -> list[Tensor]:
