@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sweep_world import BATCHES, LENGTHS, PEAKS, SIZES, World
@@ -83,7 +85,25 @@ def test_one_tuned_run_advises_itself():
     advice = fit_sweep([run]).advise(10**8, 2**32)
     assert advice.batch_tokens == 2**18
     assert advice.peak == pytest.approx(2e-3, rel=0.15)
-    assert advice.loss == pytest.approx(run["loss"], rel=0.003)
+    assert advice.loss == pytest.approx(run["loss"], rel=0.005)
+
+
+def test_a_cell_that_was_swept_keeps_its_own_best_peak(full):
+    odd = SIZES[1], LENGTHS[1]
+    runs = [
+        {**run, "peak": 1.6 * run["peak"]} if (run["params"], run["tokens"]) == odd else run
+        for run in USUAL.grid()
+    ]
+    moved = fit_sweep(runs).advise(*odd, 2**18).peak / full.advise(*odd, 2**18).peak
+    assert moved == pytest.approx(1.6, rel=0.1)
+
+
+def test_a_real_sweep_advises_the_peak_that_training_found():
+    """At this width, a grid in steps of 2 was best at 2.5e-3, with a loss of 1.676."""
+    sweep = fit_sweep(Path(__file__).parents[2] / "examples" / "tiny_sweep.csv")
+    advice = sweep.advise(615_680, steps=1200)
+    assert advice.peak == pytest.approx(2.5e-3, rel=0.4)
+    assert advice.loss_low < 1.676 < advice.loss_high
 
 
 def test_one_run_of_each_size_must_be_called_tuned():

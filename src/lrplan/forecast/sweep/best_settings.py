@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lrplan.forecast.sweep.cliff import Cliff
-from lrplan.forecast.sweep.estimation import Estimate
 from lrplan.forecast.sweep.surface import Point, Value
+from lrplan.forecast.sweep.uncertainty import Estimate
 
 NEARLY_AS_GOOD = 0.0005  # of the loss
 RANGE_DEVIATIONS = 1.65

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lrplan.forecast.sweep.estimation import Estimate
 from lrplan.forecast.sweep.surface import Array, Point
 from lrplan.forecast.sweep.target import rounded
 from lrplan.forecast.sweep.trials import SAME, Labels, Trials, group, varies
+from lrplan.forecast.sweep.uncertainty import Estimate
 from lrplan.report import figures
 from lrplan.report.text import number
 

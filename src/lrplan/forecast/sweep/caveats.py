@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lrplan.forecast.sweep.target import Target, rounded
+from lrplan.forecast.sweep.target import BigRun, rounded
 from lrplan.forecast.sweep.trials import SAME, Trials, varies
 
 
@@ -25,7 +25,7 @@ def edges(trials: Trials) -> list[str]:
             ]
             if on_edge:
                 run = on_edge[-1][0]
-                place = Target(trials.params[run], trials.length[run], None).describe(trials.unit)
+                place = BigRun(trials.params[run], trials.length[run], None).describe(trials.unit)
                 others = f", and in {len(on_edge) - 1} more of {len(grids)} cells"
                 notes.append(
                     f"The best run lies on the grid's edge, with the {side} {name} tried, at "
@@ -34,7 +34,7 @@ def edges(trials: Trials) -> list[str]:
     return notes
 
 
-def untested(trials: Trials, target: Target) -> list[str]:
+def untested(trials: Trials, target: BigRun) -> list[str]:
     """Notes on what the target changes and the runs do not."""
     settings = {
         "model size": (trials.params, target.params),

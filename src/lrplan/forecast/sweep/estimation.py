@@ -1,94 +1,28 @@
 """Fit the surface to a sweep's runs, and say how well they pin it down.
 
-The unknowns are the surface's parameters, then three offsets for each cell. Errors and priors
-are Student's t. The posterior is taken to be normal around its mode, which Fisher scoring finds.
+Errors and priors are Student's t. The posterior is taken to be normal around its mode, which
+Fisher scoring finds.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-
 import numpy as np
 
 from lrplan.forecast.sweep import priors
-from lrplan.forecast.sweep.surface import Array, Point, Surface, Value
-from lrplan.forecast.sweep.trials import Labels, Trials, varies
+from lrplan.forecast.sweep.surface import Array, Point, Surface
+from lrplan.forecast.sweep.trials import Trials, varies
+from lrplan.forecast.sweep.uncertainty import (
+    OFFSETS,
+    PARAMETERS,
+    Estimate,
+    nudged,
+    slopes,
+    with_offsets,
+)
 
-PARAMETERS = len(Surface._fields)
-OFFSETS = len(priors.CELL_SPREAD)  # they shift the first parameters: level, peak and batch
 OF_BATCH = [index for index, name in enumerate(Surface._fields) if name.startswith("batch")]
 FLOOR_POWER = Surface._fields.index("floor_power")
 ERROR_FREEDOM, PRIOR_FREEDOM, CELL_FREEDOM = 4, 3, 3
-NUDGE = 1e-6
-DRAWS = 400
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A normal posterior over the surface's parameters and the cells' offsets."""
-
-    mode: Array
-    covariance: Array
-    cell_spread: Array
-    origin: Point
-    origin_loss: float
-    overtraining: float
-    one_batch: bool
-    covered: tuple[Array, Array]  # the least and the greatest size and length that were run
-
-    @cached_property
-    def surface(self) -> Surface:
-        return Surface(*self.mode[:PARAMETERS])
-
-    def surface_in(self, cell: int) -> Surface:
-        """The surface with one cell's offsets."""
-        parameters = self.mode[:PARAMETERS].copy()
-        parameters[:OFFSETS] += self.mode[PARAMETERS:].reshape(-1, OFFSETS)[cell]
-        return Surface(*parameters)
-
-    def centred(self, logs: Point) -> Point:
-        return Point(*(value - middle for value, middle in zip(logs, self.origin, strict=True)))
-
-    def log_loss(self, surface: Surface, at: Point) -> Value:
-        floor = surface.floor(at.size, at.length, self.overtraining)
-        return self.origin_loss + floor + surface.excess(at)
-
-    def distance(self, size: float, length: float) -> float:
-        """How far a cell lies outside the sweep."""
-        cell = np.array([size, length])
-        return float(np.linalg.norm(cell - np.clip(cell, *self.covered)))
-
-    def draws(self, size: float, length: float) -> Surface:
-        """Surfaces that may hold at a new cell, as a column. They are the same at every call."""
-        covariance = self.covariance[:PARAMETERS, :PARAMETERS].copy()
-        drift = np.array(priors.DRIFT) * self.distance(size, length)
-        drift[0] *= self.surface.roughness
-        covariance[:OFFSETS, :OFFSETS] += np.diag(self.cell_spread**2 + drift**2)
-        normal = np.random.default_rng(0).standard_normal((DRAWS // 2, PARAMETERS))
-        deviations = np.vstack([normal, -normal]) @ np.linalg.cholesky(covariance).T
-        return Surface.of(self.mode[:PARAMETERS] + deviations)
-
-
-def nudged(parameters: Array) -> Surface:
-    """The surface as it is, and then with each parameter nudged in turn."""
-    return Surface.of(parameters[:PARAMETERS] + NUDGE * np.eye(PARAMETERS + 1, PARAMETERS, k=-1))
-
-
-def slopes(values: Array) -> Array:
-    """From values on the `nudged` surfaces: a row of derivatives for each column."""
-    derivatives: Array = (values[1:] - values[0]).T / NUDGE
-    return derivatives
-
-
-def with_offsets(derivatives: Array, cell: Labels, cells: int) -> Array:
-    """Add a column for each offset. It acts as the parameter that it shifts, in one cell."""
-    rows = np.arange(len(derivatives))[:, None]
-    columns = PARAMETERS + OFFSETS * cell[:, None] + np.arange(OFFSETS)
-    full = np.zeros((len(derivatives), PARAMETERS + OFFSETS * cells))
-    full[:, :PARAMETERS] = derivatives
-    full[rows, columns] = derivatives[:, :OFFSETS]
-    return full
 
 
 def estimate(trials: Trials, prior: Surface, tuned: bool = False) -> Estimate:
@@ -100,6 +34,7 @@ def estimate(trials: Trials, prior: Surface, tuned: bool = False) -> Estimate:
         unknowns, _ = problem.descend(unknowns, blur, steps=4)
     problem.prior_spread[PARAMETERS::OFFSETS] *= Surface(*unknowns[:PARAMETERS]).roughness
     problem.spread = problem.prior_spread
+    # Alternate between the fit and the priors' widths, until those settle.
     for _ in range(12):
         unknowns, covariance = problem.descend(unknowns, 1.0, steps=5)
         if problem.adapt_spreads(unknowns, covariance) < 0.03:
@@ -110,7 +45,8 @@ def estimate(trials: Trials, prior: Surface, tuned: bool = False) -> Estimate:
     if problem.one_batch:
         unmeasured = priors.SPREAD._replace(batch=priors.TUNED_SPREAD[1])
         covariance[OF_BATCH, OF_BATCH] += np.square(unmeasured)[OF_BATCH]
-    cells = np.array([problem.at.size, problem.at.length])
+    runs = np.column_stack(trials.logs[:2]) - problem.origin[:2]
+    finished = runs[~trials.diverged]
     return Estimate(
         mode=unknowns,
         covariance=covariance,
@@ -119,7 +55,8 @@ def estimate(trials: Trials, prior: Surface, tuned: bool = False) -> Estimate:
         origin_loss=problem.origin_loss,
         overtraining=problem.overtraining,
         one_batch=problem.one_batch,
-        covered=(cells.min(axis=1), cells.max(axis=1)),
+        covered=(finished.min(axis=0), finished.max(axis=0)),
+        cells=np.array([runs[rows].mean(axis=0) for rows in trials.cells()]),
     )
 
 
@@ -234,7 +171,7 @@ class _Problem:
         return float(change)
 
     def lean_on_usual_laws(self, unknowns: Array) -> None:
-        """Give the cells less say in the powers, unless they show powers that are plainly unusual.
+        """Give the cells less say in the power laws, unless they show plainly unusual ones.
 
         The cells of one size stray together, so a slope measured over a few sizes holds less well
         beyond them than their scatter suggests.
@@ -247,9 +184,8 @@ class _Problem:
         shared[0] *= Surface(*unknowns[:PARAMETERS]).roughness
         of_cells = self.spread[PARAMETERS:].reshape(-1, OFFSETS)
         of_cells[:] = np.maximum(of_cells, shared)
-        self.spread[FLOOR_POWER] *= (priors.SPREAD.floor_power / self.spread[FLOOR_POWER]) ** usual[
-            0
-        ]
+        narrowing = priors.SPREAD.floor_power / self.spread[FLOOR_POWER]
+        self.spread[FLOOR_POWER] *= narrowing ** usual[0]
 
 
 def pool(sweeps: list[Trials]) -> Surface:

@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from lrplan.forecast.sweep import estimation
+from lrplan.forecast.sweep import uncertainty
 from lrplan.forecast.sweep.cliff import Cliff
-from lrplan.forecast.sweep.estimation import OFFSETS, PARAMETERS, Estimate
 from lrplan.forecast.sweep.surface import Array, Point
 from lrplan.forecast.sweep.trials import SAME, Trials, group, varies
+from lrplan.forecast.sweep.uncertainty import OFFSETS, PARAMETERS, Estimate
 
 DOUBLING = np.log(2)
 PEAK_MOVES = DOUBLING * np.array([-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5])
@@ -29,7 +29,7 @@ def choose_runs(
     """Greedy Bayesian design, on the surface made linear. `target.batch` may be None."""
     made = estimate.centred(trials.logs)
     runs, cell = _candidates(trials, estimate, cliff, target)
-    covariance, by_unknown = _linear_model(trials, estimate, runs, cell)
+    covariance, by_unknown = _linear_model(estimate, runs, cell)
     noise = 2 * estimate.surface.scatter(estimate.surface.excess(runs)) ** 2  # Student's variance
     by_optimum = _optimum_slopes(estimate, target)
     cost = np.exp(runs.size + runs.length) + OVERHEAD * np.exp(made.size + made.length).sum()
@@ -87,30 +87,27 @@ def _candidates(
     return Point(*settings), numbers.astype(int)
 
 
-def _linear_model(
-    trials: Trials, estimate: Estimate, runs: Point, cell: Array
-) -> tuple[Array, Array]:
+def _linear_model(estimate: Estimate, runs: Point, cell: Array) -> tuple[Array, Array]:
     """The unknowns' covariance, with offsets for new cells, and the candidates' slopes in them."""
-    made = estimate.centred(trials.logs)
-    known_cells = trials.cell.max() + 1
-    owner = known_cells + cell
-    for number, rows in enumerate(trials.cells()):
-        size, length = made.size[rows[0]], made.length[rows[0]]
-        owner[np.hypot(runs.size - size, runs.length - length) < 2 * SAME] = number
+    known_cells = len(estimate.cells)
+    matches = map(estimate.cell_at, runs.size, runs.length)
+    owner = np.array(
+        [known_cells + new if old is None else old for old, new in zip(matches, cell, strict=True)]
+    )
     cells = known_cells + cell.max() + 1
     fresh = np.concatenate([np.zeros(PARAMETERS), np.tile(estimate.cell_spread**2, cells)])
     covariance = np.diag(fresh)
     known = PARAMETERS + OFFSETS * known_cells
     covariance[:known, :known] = estimate.covariance
-    slopes = estimation.slopes(estimate.log_loss(estimation.nudged(estimate.mode), runs))
-    return covariance, estimation.with_offsets(slopes, owner, cells)
+    slopes = uncertainty.slopes(estimate.log_loss(uncertainty.nudged(estimate.mode), runs))
+    return covariance, uncertainty.with_offsets(slopes, owner, cells)
 
 
 def _optimum_slopes(estimate: Estimate, target: Point) -> Array:
     """How the parameters move the target's best settings, scaled so that squares are regret."""
-    nudged, surface = estimation.nudged(estimate.mode), estimate.surface
+    nudged, surface = uncertainty.nudged(estimate.mode), estimate.surface
     best_batch = nudged.best_batch(target.size, target.length)
     batch = best_batch[0] if target.batch is None else target.batch
-    by_peak = estimation.slopes(nudged.best_peak(target.size, target.length, batch))
+    by_peak = uncertainty.slopes(nudged.best_peak(target.size, target.length, batch))
     weight = np.exp(surface.batch_steepness / 2) if target.batch is None else 0
-    return np.vstack([by_peak, weight * estimation.slopes(best_batch)])
+    return np.vstack([by_peak, weight * uncertainty.slopes(best_batch)])

@@ -23,7 +23,7 @@ from lrplan.forecast.sweep.planning import plan, practical_batch, schedule_for, 
 from lrplan.forecast.sweep.refusals import TooLittleEvidence, refuse_to_guess
 from lrplan.forecast.sweep.run_table import RunTable, Source
 from lrplan.forecast.sweep.surface import Point, Surface
-from lrplan.forecast.sweep.target import Amount, Target, read_target
+from lrplan.forecast.sweep.target import Amount, BigRun, read_target
 from lrplan.forecast.sweep.trials import Trials, group
 from lrplan.report.result import Block, Reportable
 from lrplan.report.text import Table, number
@@ -173,7 +173,7 @@ class Sweep(Reportable):
         return [f"Fitted to {self.headline()}.", "", Table(("", "power"), rows), *self.notes]
 
     def _advise(
-        self, target: Target, shape: Schedule | str | None, planned: Point | None = None
+        self, target: BigRun, shape: Schedule | str | None, planned: Point | None = None
     ) -> Advice:
         trials, origin = self._trials, self._estimate.origin
         at = self._centred(target)
@@ -221,7 +221,7 @@ class Sweep(Reportable):
             _draw=partial(bowl_plot.draw, trials, self._estimate, marked, planned),
         )
 
-    def _centred(self, target: Target) -> Point:
+    def _centred(self, target: BigRun) -> Point:
         origin = self._estimate.origin
         batch = None if target.batch is None else log(target.batch) - origin.batch
         return Point(

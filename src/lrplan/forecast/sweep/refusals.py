@@ -7,9 +7,9 @@ import numpy as np
 from lrplan.core.errors import ScheduleError
 from lrplan.forecast.sweep import caveats
 from lrplan.forecast.sweep.best_settings import BestSettings
-from lrplan.forecast.sweep.estimation import Estimate
-from lrplan.forecast.sweep.target import Target
+from lrplan.forecast.sweep.target import BigRun
 from lrplan.forecast.sweep.trials import Trials, varies
+from lrplan.forecast.sweep.uncertainty import Estimate
 
 # Standard deviations of the best log peak: in the middle of the sweep, and at the target.
 MOST_DOUBT_WITHIN, MOST_DOUBT_BEYOND = 0.8, 1.6
@@ -24,7 +24,7 @@ class TooLittleEvidence(ScheduleError):
 
 
 def refuse_to_guess(
-    trials: Trials, tuned: bool, best: BestSettings, target: Target, log_batch: float | None
+    trials: Trials, tuned: bool, best: BestSettings, target: BigRun, log_batch: float | None
 ) -> None:
     if not tuned and not _compares_peaks(trials):
         raise TooLittleEvidence(

@@ -16,7 +16,7 @@ Amount = int | float | str
 """A count as people write it: 7_000_000_000, 7e9 or "7B"."""
 
 
-class Target(NamedTuple):
+class BigRun(NamedTuple):
     params: float
     length: float
     batch: float | None  # None leaves it to the advice
@@ -34,7 +34,7 @@ def rounded(count: float) -> str:
     return write_amount(round(count))
 
 
-def read_target(trials: Trials, params: Amount, **given: Amount | None) -> Target:
+def read_target(trials: Trials, params: Amount, **given: Amount | None) -> BigRun:
     """`given` has `tokens`, `samples`, `steps`, `batch_tokens` and `batch_size`."""
     counts = {name: _count(name, value) for name, value in given.items() if value is not None}
     lengths = [name for name in ("tokens", "samples", "steps") if name in counts]
@@ -67,7 +67,7 @@ def read_target(trials: Trials, params: Amount, **given: Amount | None) -> Targe
         length = counts[lengths[0]] * _in_unit(trials, lengths[0])
     if batch and batch > length:
         raise ScheduleError("the batch is larger than the whole run.")
-    return Target(_count("params", params), length, batch)
+    return BigRun(_count("params", params), length, batch)
 
 
 def _count(name: str, value: Amount) -> float:
