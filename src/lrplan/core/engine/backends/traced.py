@@ -147,26 +147,23 @@ class TensorFlowMaths(FloatMaths):
         return lambda t: self.tf.zeros_like(t) + value
 
     def column(self, values: Sequence[float], *, whole: bool = False) -> Any:
-        return _Gathered(super().column(values), self.tf.gather)
+        return _Gathered(super().column(values), self.tf)
 
     def locate(self, starts: Sequence[int]) -> Formula:
         tf, table = self.tf, super().column(starts)
 
         def count(t: Any) -> Any:
             found = tf.searchsorted(table, tf.reshape(t, [-1]), side="right")
-            return tf.reshape(found, tf.shape(t))
+            return tf.cast(tf.reshape(found, tf.shape(t)), "float64")
 
         return count
-
-    def powers(self, base: float) -> Formula:
-        return lambda n: self.place(base) ** self.tf.cast(n, "float64")
 
 
 class _Gathered:
     """A column that an array of rows can index, which TensorFlow's own tensors do not allow."""
 
-    def __init__(self, values: Any, gather: Callable[[Any, Any], Any]) -> None:
-        self.values, self.gather = values, gather
+    def __init__(self, values: Any, tf: Any) -> None:
+        self.values, self.tf = values, tf
 
     def __getitem__(self, rows: Any) -> Any:
-        return self.gather(self.values, rows)
+        return self.tf.gather(self.values, self.tf.cast(rows, "int32"))
