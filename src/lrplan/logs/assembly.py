@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.logs import attempts
-from lrplan.logs.clock import Clock, find_clock, stated
 from lrplan.logs.columns import MOST_LABELS, Column, Columns, Ints
+from lrplan.logs.counters import RowSteps, find_clock, stated
 from lrplan.logs.names import HELD_OUT, PURGE, words
 from lrplan.logs.record import EMPTY, Log, Series
 
@@ -146,7 +146,7 @@ def _losses(columns: Columns, held_out: Mask) -> dict[str, tuple[str, Column]]:
     return found
 
 
-def _steps_of_rows(columns: Columns, clock: Clock, leading: Column, held_out: Mask) -> Ints:
+def _steps_of_rows(columns: Columns, clock: RowSteps, leading: Column, held_out: Mask) -> Ints:
     """-1 for a row that has no step, or that the logger has since disowned."""
     steps = np.where(np.abs(clock.steps) <= 2**53, clock.steps, -1).astype(np.int64)
     if held_out.any() and not held_out[leading.rows].all():

@@ -2,7 +2,7 @@
 
 from lrplan.analysis.checking.causes import Cause
 from lrplan.analysis.checking.checker import check
-from lrplan.analysis.checking.evidence import CannotTell
+from lrplan.analysis.checking.doubts import CannotTell
 from lrplan.analysis.checking.verdict import Verdict
 
 __all__ = ["CannotTell", "Cause", "Verdict", "check"]

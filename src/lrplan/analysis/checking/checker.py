@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lrplan.analysis.checking.evidence import CannotTell, TooShort, require_evidence
-from lrplan.analysis.checking.groups import Outcome, judge_run
+from lrplan.analysis.checking.doubts import CannotTell, TooShort, require_evidence
 from lrplan.analysis.checking.intent import Intended, intended, is_path
 from lrplan.analysis.checking.judging import is_finished, notes_on
+from lrplan.analysis.checking.param_groups import RunJudgement, judge_run
 from lrplan.analysis.checking.verdict import Verdict
 from lrplan.analysis.losses import loss_events
 from lrplan.analysis.sources import LogSource, runs_of
@@ -35,7 +35,7 @@ _MOST_PAIRED = 50
 class CheckedRun(NamedTuple):
     log: Log
     plan: Intended
-    outcome: Outcome
+    outcome: RunJudgement
     doubt: CannotTell | None
 
 

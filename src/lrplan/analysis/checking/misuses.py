@@ -64,7 +64,7 @@ class Misuses:
             low, high = self.warmup + min(gap, self.total // 2 + 1), 1000 * max(self.total, span)
             yield from self.other_totals(lag, low, high)
             yield from self._other_end(lag, self.schedule(self.warmup), self.schedule(self.total))
-        yield best("warmup", self._other_warmup, low=0, high=(self.total or 1000 * span) - 1)
+        yield self.other_warmup(lag)
         if not self.warmup:
             yield best("warmup", lambda t, n: self._other_warmup(t, n, 1), low=1, high=span)
         # Stairs fit only near the right width, which the first changes of the rate give away.
@@ -83,6 +83,10 @@ class Misuses:
             kept.append("last phase")
         for keeps in kept:
             yield self._best("total", partial(self._other_total, keeps), lag, low, high)
+
+    def other_warmup(self, lag: int) -> Explanation:
+        longest = self.total or 1000 * (int(self.logged.steps[-1]) + 2)
+        return self._best("warmup", self._other_warmup, lag, 0, longest - 1)
 
     def delay(self, lag: int) -> Explanation:
         longest = int(self.logged.steps[-1])

@@ -27,6 +27,8 @@ class Reading(NamedTuple):
     may_skip: bool = True
     unit: str = "step"
     """What the plan's steps are."""
+    other_warmup: bool = False
+    """Whether the plan's warmup is taken in its other convention."""
 
 
 def readings(schedule: Schedule, logged: Logged, log: Log) -> Iterator[Reading]:
@@ -102,7 +104,11 @@ def _either_warmup(schedule: Schedule, logged: Logged) -> Iterator[Reading]:
         note = "The warmup ran one step ahead of the plan's. Leave out warmup_from to match it."
     else:
         return
-    yield Reading(lambda t: np.maximum(schedule(t) + rise * (t < warmup), 0.0), logged, note)
+
+    def rates(updates: Ints) -> Floats:
+        return np.maximum(schedule(updates) + rise * (updates < warmup), 0.0)
+
+    yield Reading(rates, logged, note, other_warmup=True)
 
 
 def _epoch_for_step(schedule: Schedule, logged: Logged) -> Iterator[Reading]:
@@ -114,9 +120,8 @@ def _epoch_for_step(schedule: Schedule, logged: Logged) -> Iterator[Reading]:
 def _stepped_each_epoch(schedule: Schedule, logged: Logged, epochs: Ints) -> Iterator[Reading]:
     note = "The rate changes once an epoch, so the plan's steps were taken to be epochs."
     for reading in _either_warmup(schedule, replace(logged, steps=epochs)):
-        yield Reading(
-            reading.rates, reading.logged, f"{note} {reading.note}".strip(), (0,), False, "epoch"
-        )
+        both = f"{note} {reading.note}".strip()
+        yield reading._replace(note=both, offsets=(0,), may_skip=False, unit="epoch")
 
 
 def _row_for_epoch(schedule: Schedule, logged: Logged, length: float) -> Iterator[Reading]:

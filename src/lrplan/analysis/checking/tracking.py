@@ -105,7 +105,7 @@ def _without_last_slips(track: Track, logged: Logged) -> Track:
 def _follow(rates: Rates, logged: Logged, offset: int, skips: int | None) -> Track:
     steps, count = logged.steps, len(logged)
     # Under DeepSpeed, Trainer logs 0 until the first update that is not skipped.
-    idle = int(np.argmax(logged.rates != 0))
+    idle = int(np.argmax(logged.rates != 0)) if steps[0] else 0
 
     def match(entries: Ints, updates: Ints) -> NDArray[np.bool_]:
         error = np.abs(rates(np.maximum(updates, 0)) - logged.rates[entries])

@@ -38,6 +38,8 @@ class Target(NamedTuple):
     note: str = ""
     steps_per_epoch: float | None = None
     """The length of an epoch that the steps were worked out with."""
+    origin: int = 0
+    """The number of the log's first epoch, which was taken from each."""
 
 
 class Candidate(NamedTuple):
@@ -53,7 +55,9 @@ class Candidate(NamedTuple):
     @property
     def is_confirmed(self) -> bool:
         """Any curve goes through as many points as it has unknowns. Only more can confirm it."""
-        return len(self.target.logged) >= self.unknowns + (1 if self.exact else 3)
+        count = len(self.target.logged)
+        spare = 3 if not self.exact else 2 if count < 4 else 1
+        return count >= self.unknowns + spare
 
 
 def search(target: Target) -> list[Candidate]:
@@ -96,8 +100,10 @@ def assess(
         differences = differences[np.argmax(logged.rates != 0) :]
     skipped = track.skipped if track.complete else lag - offset
     cost = spelling.cost(schedule.to_dict()) + min(skipped, 6)
-    if offset:  # Counting from 1 is common.
-        cost += 1 if offset == 1 and logged.steps[0] else 6
+    # It is common to count steps from 1, and to log an epoch's rate after the scheduler's step.
+    is_common = offset == -1 if target.unit == "epoch" else offset == 1 and logged.steps[0] > 0
+    if offset:
+        cost += 0.9 if is_common else 6
     # A run is likely to stop where its schedule does.
     if schedule.total and schedule.total == target.total:
         cost -= 6 + spelling.cost(target.total)

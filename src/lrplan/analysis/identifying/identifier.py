@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lrplan.analysis.checking.checker import CheckedRun, check_run, conclude
-from lrplan.analysis.checking.evidence import FEWEST_ENTRIES, CannotTell
-from lrplan.analysis.checking.groups import entries_of
+from lrplan.analysis.checking.doubts import FEWEST_ENTRIES, CannotTell
 from lrplan.analysis.checking.intent import Intended
 from lrplan.analysis.checking.logged import Logged
+from lrplan.analysis.checking.param_groups import entries_of
 from lrplan.analysis.checking.tracking import lag_notes, most_skips
 from lrplan.analysis.identifying.candidates import NEAR_ENOUGH, Candidate, rank
 from lrplan.analysis.identifying.identified import Identified
@@ -150,7 +150,7 @@ def _solved(
         schedule=_printed(best, log),
         error=best.error,
         exact=best.exact,
-        offset=best.offset,
+        offset=best.offset + best.target.origin,
         skipped=best.skipped,
         notes=(*log.notes, *_notes(best, ranked, log, unsolved.rates)),
         unit=best.target.unit,
@@ -174,6 +174,8 @@ def _nearest(unsolved: Identified, found: list[Candidate], logged: Logged) -> Id
     allowed = NEAR_ENOUGH + float(logged.tolerance.max()) / logged.peak
     if top_of(logged) == len(logged) - 1:
         problem = "Too few points to decide: the log ends within its warmup."
+    elif ranked and ranked[0].schedule(0) > 2 * logged.peak:
+        problem = "Too few points to decide: the log shows only the end of a decay."
     elif ranked and ranked[0].error <= allowed:
         return _solved(unsolved, ranked[0], ranked, None)
     elif len(logged) < 8:
@@ -200,9 +202,11 @@ def _notes(best: Candidate, ranked: list[Candidate], log: Log, group: Series) ->
     if log.counts_calls:
         yield f"Its steps are those of {quoted(log.counter)}: by default, calls of wandb.log."
     if not target.steps_per_epoch:
-        yield from lag_notes(best.offset, best.skipped, target.unit)
+        yield from lag_notes(best.offset + target.origin, best.skipped, target.unit)
     if "warmup" in best.schedule.to_dict() and not top_of(target.logged):
         yield "No entry falls within the warmup, so its shape is a guess."
+    elif target.logged.steps[0] > target.logged.steps[-1] / 4 and len(target.logged) > 4:
+        yield f"The log starts at {log.unit} {group.steps[0]:,}. All before that is a guess."
     if rival := _rival(best, ranked):
         yield f"The log cannot tell it from {rival}, which fits as well."
     if total and target.total and total != target.total:

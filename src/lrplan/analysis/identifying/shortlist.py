@@ -44,7 +44,11 @@ def likely_fits(view: View, sample: Logged) -> list[FormFit]:
 
 def with_total(fits: list[FormFit], total: int, sample: Logged) -> Iterator[FormFit]:
     """Given the total, a lag shows even where the rate only falls."""
-    for near in _leaders([each for each in fits if "total" in each.values], 6):
+    leaders = _leaders([each for each in fits if "total" in each.values], 6)
+    # A line that heads for 0 after the total is also one that ends on a floor there.
+    floors = [each for each in leaders[:2] if each.values["total"] > total]
+    leaders += [each._replace(values={"end": sample.peak / 10, **each.values}) for each in floors]
+    for near in leaders:
         free = near.values.keys() - {"total"}
         pinned = fit(near.form, {**near.values, "total": float(total)}, sorted(free), sample)
         for lag in {max(round(pinned.values["lag"]), -1), 0, 1}:

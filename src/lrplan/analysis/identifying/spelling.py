@@ -84,6 +84,7 @@ def _calls(fit: FormFit) -> Iterator[Call]:
         named["low"] = named.pop("end", 0)
     if family == "wsd":
         named["shape"] = named.pop("power", 1.0) if body.shape == "power" else body.shape
+        yield from _without_stable_phase(named)
         share = round(100 * named["decay"] / max(named["total"], 1))
         if round(share * named["total"] / 100) == named["decay"]:
             yield family, {**named, "decay": f"{share}%"}
@@ -107,6 +108,16 @@ def _calls(fit: FormFit) -> Iterator[Call]:
             {"peak": peak, "total": named["total"], "end": named.get("end", 0), **cycle},
         )
     yield family, named
+
+
+def _without_stable_phase(wsd: dict[str, Any]) -> Iterator[Call]:
+    """A decay that starts at once, or after one step at the peak, is a plainer family."""
+    named = {name: value for name, value in wsd.items() if name not in ("decay", "shape")}
+    stable = wsd["total"] - wsd["decay"] - wsd.get("warmup", 0)
+    if wsd["shape"] in ("linear", "cosine") and stable == 0:
+        yield wsd["shape"], named
+    elif wsd["shape"] in ("linear", "cosine") and stable == 1 and "warmup" not in wsd:
+        yield wsd["shape"], {**named, "warmup": 1}
 
 
 def _level(rate: float, peak: float) -> float | str:

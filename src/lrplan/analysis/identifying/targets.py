@@ -8,15 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from lrplan.analysis.checking.logged import Floats, Logged
+from lrplan.analysis.checking.logged import Floats, Ints, Logged
 from lrplan.analysis.checking.readings import MOST_AVERAGED, epoch_offsets, one_entry_an_epoch
 from lrplan.analysis.identifying.candidates import Candidate, Target, assess, search
-from lrplan.analysis.identifying.forms import LENGTHS
 from lrplan.analysis.identifying.views import top_of
 from lrplan.core.anatomy import family_of
 from lrplan.core.calls import build
 from lrplan.core.errors import ScheduleError
+from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
+from lrplan.families.phases import chain
 from lrplan.logs.record import Log
 
 _IN_EPOCHS = "The log has a rate for each epoch, so this schedule's steps are epochs."
@@ -40,9 +41,12 @@ def searches(logged: Logged, log: Log, keeps_steps: bool) -> Iterator[list[Candi
 
 
 def _by_epoch(logged: Logged, log: Log) -> Iterator[list[Candidate]]:
-    offsets = epoch_offsets(int(logged.steps[0]))
-    yield search(Target(logged, "epoch", None, offsets, may_skip=False, note=_IN_EPOCHS))
-    logged = replace(logged, steps=logged.steps - offsets[0])
+    first = int(logged.steps[0])
+    origin = first if first <= 1 else 0
+    logged = replace(logged, steps=logged.steps - origin)
+    offsets = epoch_offsets(first - origin)
+    note = _IN_EPOCHS if first <= 1 else f"{_IN_EPOCHS} They were taken to count from 0."
+    yield search(Target(logged, "epoch", None, offsets, False, note=note, origin=origin))
     length = log.steps_per_epoch
     if logged.steps[-1] * (length or 1) > 2**52:
         return
@@ -79,34 +83,61 @@ def _length_from_warmup(logged: Logged, part: str) -> int | None:
 def _warmed_stairs(logged: Logged, length: float | None) -> list[Candidate]:
     """Ultralytics and YOLOv5: a rate for each epoch, times a warmup that moves at every step."""
     top = top_of(logged)
-    if not top or len(logged) < top + 4:
+    if not top or len(logged) < top + 5:
         return []
-    after = Target(logged[top + 1 :], offsets=(0,), may_skip=False)
+    after = Target(
+        logged[top + 2 :], total=int(logged.steps[-1]) + 1, offsets=(0, 1), may_skip=False
+    )
+    bodies = [c for c in search(after) if c.exact and _is_plain(c.schedule)]
+    # Their decay has a floor, though a line to 0 that ends later draws the same rows.
+    bodies = [body for body in bodies if "end" in body.schedule.to_dict()] or bodies
     found = []
-    for body in [c for c in search(after) if c.exact][:6]:
-        with suppress(ScheduleError):
-            found.append(_with_warmup(body, logged, top, length))
+    for body in bodies[:6]:
+        planned = np.maximum(body.schedule(logged.steps[:top]), 1e-300)
+        for n, warmup in _epochs_and_warmups(
+            logged.steps[:top] + 1, logged.rates[:top] / planned, length
+        ):
+            with suppress(ScheduleError):
+                schedule = _with_warmup(body, n, warmup)
+                target = _within_epochs(logged, "end", n, None)
+                found.append(assess(schedule, 1, body.unknowns + 1, target, may_skip=False))
     return found
 
 
-def _with_warmup(body: Candidate, logged: Logged, top: int, length: float | None) -> Candidate:
+def _is_plain(schedule: Schedule) -> bool:
+    family, arguments = family_of(schedule)
+    return "warmup" not in arguments and family in ("linear", "cosine", "constant")
+
+
+def _epochs_and_warmups(
+    epochs: Ints, shares: Floats, length: float | None
+) -> Iterator[tuple[float, int]]:
+    """After so many `epochs` of n steps, a warmup of W steps has the share (n * epochs - 1) / W."""
+    if not ((shares > 1e-6) & (shares <= 1)).all():
+        return
+    per_epoch = np.diff(shares[:2] if len(shares) > 1 else [0, shares[0]])[0]
+    if length:
+        yield length, round((length * epochs[-1] - 1) / shares[-1])
+    elif len(shares) > 1 and per_epoch > shares[0] and epochs[0] == 1:
+        yield round(per_epoch / (per_epoch - shares[0])), round(1 / (per_epoch - shares[0]))
+    # A warmup of whole epochs, where the rows have too few digits to give it exactly.
+    whole = round(epochs[-1] / shares[-1])
+    shortfalls = epochs - whole * shares
+    for shortfall in (*shortfalls[:3], shortfalls.mean()):
+        if length or 1e-7 < shortfall < 0.6:
+            n = length or round(1 / shortfall)
+            yield n, round(n * whole)
+
+
+def _with_warmup(body: Candidate, length: float, warmup: int) -> Schedule:
     family, arguments = family_of(body.schedule)
-    if "warmup" in arguments or build(family, arguments) != body.schedule:
-        raise ScheduleError("the body is not one plain family.")
-    shares: Floats = logged.rates[:top] / np.maximum(body.schedule(logged.steps[:top]), 1e-300)
-    length = length or _length_from_warmup(
-        replace(logged[: top + 1], rates=np.append(shares, 1)), "end"
-    )
-    if not length or not 1e-6 < shares[-1] <= 1:
-        raise ScheduleError("the first rows are not a warmup.")
-    warmup = round(((logged.steps[top - 1] + 1) * length - 1) / shares[-1])
-    in_epochs = {
-        name: f"{size}ep"
-        for name, size in arguments.items()
-        if name in (*LENGTHS, "every") and isinstance(size, int)
-    }
-    stairs = build(family, {**arguments, **in_epochs}).stairs("1ep")
-    over = f"{round(warmup / length)}ep" if warmup % length == 0 else warmup
-    schedule = (stairs * constant(1, warmup=over, warmup_from=0)).bind(steps_per_epoch=length)
-    target = _within_epochs(logged, "end", length, None)
-    return assess(schedule, 1, body.unknowns + 1, target, may_skip=False)
+    if "total" in arguments:
+        arguments["total"] = f"{body.schedule.total}ep"
+    stairs = build(family, arguments).stairs("1ep")
+    epochs, rest = divmod(warmup, length)
+    schedule = stairs * constant(1, warmup=warmup if rest else f"{epochs:.0f}ep", warmup_from=0)
+    if body.offset:  # YOLOv5 and older Ultralytics fall an epoch behind after the warmup.
+        schedule = chain(
+            schedule.until(f"{epochs + 1:.0f}ep"), stairs.shift(round(epochs * length))
+        )
+    return schedule.bind(steps_per_epoch=length)

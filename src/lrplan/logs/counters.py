@@ -12,7 +12,7 @@ from lrplan.logs.columns import Column, Columns, Floats, Ints
 from lrplan.logs.names import OUT_OF, metric, words
 
 
-class Clock(NamedTuple):
+class RowSteps(NamedTuple):
     """`steps` has an entry for every row, NaN for none. The other fields are a `Log`'s."""
 
     steps: Floats
@@ -33,15 +33,15 @@ class _Counter(NamedTuple):
 
 def find_clock(
     columns: Columns, leading: Column, steps_per_epoch: float | None, log_every: int | None
-) -> Clock | None:
+) -> RowSteps | None:
     """`leading` is the column that must have a step in most of its rows: the rates, if any."""
     rows, chose = leading.rows, columns.names.chose
     if log_every:
         done = np.searchsorted(rows, np.arange(columns.rows), "right")
-        return Clock(done * float(log_every), other_origin=-log_every)
+        return RowSteps(done * float(log_every), other_origin=-log_every)
     if "row" not in columns.seen and "row" in (chose.get("step"), chose.get("epoch")):
         numbers = np.arange(columns.rows, dtype=np.float64)
-        return Clock(numbers, "step" if chose.get("step") == "row" else "epoch")
+        return RowSteps(numbers, "step" if chose.get("step") == "row" else "epoch")
     step, epoch = (_counter(columns, role, rows) for role in ("step", "epoch"))
     if ("step" in chose and not step) or ("epoch" in chose and not epoch):
         return None
@@ -54,12 +54,12 @@ def find_clock(
         is_total = not epoch or np.nanmax(epoch.values[rows]) > np.nanmin(epoch.values[rows])
         total = step.out_of if is_total else None
         counts_calls = _counts_calls(step, columns)
-        return Clock(step.values, total=total, counter=step.name, counts_calls=counts_calls)
+        return RowSteps(step.values, total=total, counter=step.name, counts_calls=counts_calls)
     if epoch and _has_fractions(epoch.values[rows]):
         if steps_per_epoch is None:
             raise MissingFact("steps_per_epoch", "the log counts fractions of an epoch")
         return _from_fractions(epoch.values, rows, steps_per_epoch)
-    return Clock(np.floor(epoch.values), "epoch") if epoch else None
+    return RowSteps(np.floor(epoch.values), "epoch") if epoch else None
 
 
 def stated(values: Floats) -> int | None:
@@ -132,7 +132,9 @@ def _is_within_epoch(step: _Counter, epoch: _Counter, rows: Ints) -> bool:
     return bool((np.diff(step.values[rows])[turns] <= 0).mean() > 0.5)
 
 
-def _within_epochs(step: _Counter, epoch: _Counter, leading: Column, given: float | None) -> Clock:
+def _within_epochs(
+    step: _Counter, epoch: _Counter, leading: Column, given: float | None
+) -> RowSteps:
     batches, epochs = step.values[leading.rows], epoch.values[leading.rows]
     first, last, length = np.nanmin(batches), np.nanmax(batches), step.out_of
     if length and first == 0 and last == length:  # "49/49" is the last of 50.
@@ -143,11 +145,11 @@ def _within_epochs(step: _Counter, epoch: _Counter, leading: Column, given: floa
         length = int(last + (first == 0))
     per_epoch = given or length
     if per_epoch is None and np.nanmax(epochs) <= min(np.nanmin(epochs), 1):
-        return Clock(step.values)
+        return RowSteps(step.values)
     if per_epoch is None:
         if np.diff(leading.values)[same_epoch].any():
             raise MissingFact("steps_per_epoch", "the log counts steps within each epoch")
-        return Clock(epoch.values, "epoch")
+        return RowSteps(epoch.values, "epoch")
     if not length and last > per_epoch:
         raise ScheduleError(
             f"{quoted(step.name)} reaches {last:,.0f} within an epoch, "
@@ -160,17 +162,17 @@ def _within_epochs(step: _Counter, epoch: _Counter, leading: Column, given: floa
     base = min(earliest, 1) if earliest <= 1 else min(first, 1)
     other = 0 if earliest <= 1 else round(per_epoch if base else -per_epoch)
     steps = np.rint((epoch.values - base) * per_epoch) + within
-    return Clock(steps, steps_per_epoch=per_epoch, other_origin=other)
+    return RowSteps(steps, steps_per_epoch=per_epoch, other_origin=other)
 
 
-def _from_fractions(epochs: Floats, rows: Ints, per_epoch: float) -> Clock:
+def _from_fractions(epochs: Floats, rows: Ints, per_epoch: float) -> RowSteps:
     """Rounded epochs give exact steps if the rows are evenly spaced, as loggers space them."""
     rows = rows[np.isfinite(epochs[rows])]
     kept = (n for n in range(1, 9) if np.allclose(epochs[rows].round(n), epochs[rows], 1e-12, 0))
     error = per_epoch * 10.0 ** -next(kept, 9) / 2
     steps = np.minimum(epochs * per_epoch, 2**53)
     if error < 0.5:
-        return Clock(np.rint(steps))
+        return RowSteps(np.rint(steps))
     is_exact = True
     attempts = [0, *(np.flatnonzero(np.diff(steps[rows]) < 0) + 1), len(rows)]
     for start, stop in pairwise(attempts):
@@ -178,7 +180,7 @@ def _from_fractions(epochs: Floats, rows: Ints, per_epoch: float) -> Clock:
         even = _evenly_spaced(rough, error)
         is_exact &= even is not None
         steps[rows[start:stop]] = _spread(rough, error) if even is None else even
-    return Clock(np.rint(steps), step_error=0.0 if is_exact else 2 * error)
+    return RowSteps(np.rint(steps), step_error=0.0 if is_exact else 2 * error)
 
 
 def _evenly_spaced(rough: Floats, error: float) -> Floats | None:

@@ -18,7 +18,7 @@ _LEAD_IN = 2_000
 """An abandoned stretch is judged along with so many of the entries that led up to it."""
 
 
-class Outcome(NamedTuple):
+class RunJudgement(NamedTuple):
     column: str
     """The group that decides."""
     judgement: Judgement
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     """The argument that would leave out the rates that failed, if others passed."""
 
 
-def judge_run(schedule: Schedule, log: Log, skips: int | None) -> Outcome:
+def judge_run(schedule: Schedule, log: Log, skips: int | None) -> RunJudgement:
     outcome = _judge_groups(schedule, log.groups, log, skips)
     for groups in () if outcome.judgement.cause else _abandoned_attempts(log):
         earlier = _judge_groups(schedule, groups, log, skips)
@@ -59,7 +59,7 @@ def _with_lead_in(lost: Series, survivor: Series) -> Series:
 
 def _judge_groups(
     schedule: Schedule, groups: tuple[Series, ...], log: Log, skips: int | None
-) -> Outcome:
+) -> RunJudgement:
     """One group must follow the schedule. The others must follow its shape, at any height."""
     entries = {group.name: entries_of(group, log) for group in groups}
     heights = {name: _height(schedule, logged, log) for name, logged in entries.items()}
@@ -76,7 +76,7 @@ def _judge_groups(
     main = next(fitting, likeliest[0])
     judgement = judge(schedule, entries[main], log, skips)
     if judgement.cause or len(entries) == 1:
-        return Outcome(main, judgement)
+        return RunJudgement(main, judgement)
     for name, logged in entries.items():
         if name == main or _moves_with(logged, judgement, warmup_of(schedule)):
             continue
@@ -94,9 +94,9 @@ def _judge_groups(
                 f"The group {quoted(main)} did follow the schedule. "
                 "If the others have schedules of their own, check each with `lr_column=`."
             )
-            return Outcome(name, other, (note,), ask="`lr_column=`")
+            return RunJudgement(name, other, (note,), ask="`lr_column=`")
     note = f"Of {len(entries)} groups, {quoted(main)} has the plan's rates and the rest its shape."
-    return Outcome(main, judgement, (note,))
+    return RunJudgement(main, judgement, (note,))
 
 
 def _height(schedule: Schedule, logged: Logged, log: Log) -> float:
