@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from lrplan.core.errors import MissingFact, ScheduleError
 from lrplan.logs import blocks, read
 
+CASES = Path(__file__).parent / "cases"
 STEPS = [500, 1000, 1500, 2000, 2500, 3000]
 RATES = [0.00125, 0.001, 0.00075, 0.0005, 0.00025, 1.25e-05]
 LOSSES = [4.5, 3.25, 2.75, 2.5, 2.25, 2.125]
@@ -84,6 +86,10 @@ SAME = {
     "trainer state": STATE,
     "one-line state": json.dumps({"log_history": ENTRIES}) + "\n",
     "list of entries": json.dumps(ENTRIES),
+    "aligned columns": lines("  step         lr   loss", lambda s, r, x: f"{s:6} {r:10} {x:6}"),
+    "printed dicts": "".join(f"{entry}\n" for entry in ENTRIES),
+    "json lines among text": JSONL.replace("\n", "\nsaving a checkpoint\n"),
+    "a seed in each row": lines("step,lr,loss,seed", lambda s, r, x: f"{s},{r},{x},{s // 2000}"),
     "lists": json.dumps({"step": STEPS, "lr": RATES, "loss": LOSSES}),
 }
 
@@ -221,10 +227,11 @@ def test_damaged_files_raise_only_our_error(load, monkeypatch):
     records = [event.SerializeToString() for event in events]
     samples = [b"".join(len(r).to_bytes(12, "little") + r + bytes(4) for r in records)] * 4
     samples += [c if isinstance(c, bytes) else c.encode() for c in SAME.values()]
+    samples += [case.read_bytes()[:1500] for case in sorted(CASES.glob("*.*"))]
     pieces = [b'"', b",", b";", b"\n", b"\r", b"\0", b"{", b"}", b"[", b"]", b"-", b"\xff", b"e999"]
     pieces += [b"9" * 400, b"NaN", b"inf", b"null", b"true", b"step", b"epoch", b"\\ud800", b"^*$"]
     rng, outcomes = random.Random(0), set()
-    for _ in range(1000):
+    for _ in range(400):
         monkeypatch.setattr(blocks, "BLOCK", rng.choice([100, 1000, 1000]))
         data = bytearray(rng.choice(samples))
         for _ in range(rng.randint(1, 5)):

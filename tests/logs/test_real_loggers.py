@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
 import pytest
@@ -11,6 +12,11 @@ from torch.utils.tensorboard import SummaryWriter
 from lrplan import ScheduleError
 from lrplan.analysis import check, identify
 from lrplan.logs import read, read_runs
+
+
+class Square(torch.nn.Linear):
+    def forward(self, x):
+        return {"loss": super().forward(x).square().mean()}
 
 
 @pytest.mark.parametrize(
@@ -73,10 +79,6 @@ def test_tensorboard_folders_of_add_scalars_are_groups(tmp_path):
 def test_a_resumed_trainer_in_its_events_its_state_and_its_output(tmp_path, capsys, factor):
     import transformers
 
-    class Model(torch.nn.Linear):
-        def forward(self, x):
-            return {"loss": super().forward(x).square().mean()}
-
     class Crash(transformers.TrainerCallback):
         def on_step_end(self, args, state, control, **_):
             control.should_training_stop = state.global_step == 56
@@ -90,7 +92,7 @@ def test_a_resumed_trainer_in_its_events_its_state_and_its_output(tmp_path, caps
         writer = SummaryWriter(tmp_path / f"run/runs/Jan0{attempt}_10-00-00_host")
         callbacks = [*callbacks, transformers.integrations.TensorBoardCallback(writer)]
         data = [{"x": torch.ones(1)}] * 30
-        transformers.Trainer(Model(1, 1), arguments, None, data, callbacks=callbacks).train(resume)
+        transformers.Trainer(Square(1, 1), arguments, None, data, callbacks=callbacks).train(resume)
 
     plan = "cosine(3e-4, warmup=8, warmup_from=0, total=80)"
     train(1, [Crash()])
@@ -113,6 +115,23 @@ def test_a_resumed_trainer_in_its_events_its_state_and_its_output(tmp_path, caps
         assert not check("cosine(3e-4, warmup=8, warmup_from=0)", tmp_path / "run")
         with pytest.raises(ScheduleError, match="`schedule=`"):
             check(tmp_path / "output.log")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_trainers_progress_bar_gives_the_steps_and_the_total(tmp_path):
+    import transformers
+
+    arguments = transformers.TrainingArguments(
+        tmp_path, learning_rate=3e-4, warmup_steps=8, max_steps=50, logging_steps=3, use_cpu=True,
+        per_device_train_batch_size=1, eval_strategy="steps", eval_steps=12, report_to="none",
+        save_strategy="no", disable_tqdm=False,
+    )  # fmt: skip
+    data = [{"x": torch.ones(1)}] * 173
+    with (tmp_path / "out").open("w") as out, redirect_stdout(out), redirect_stderr(out):
+        transformers.Trainer(Square(1, 1), arguments, None, data, data[:20]).train()
+    log = read(tmp_path / "out")
+    assert (log.rates.steps.tolist(), log.total) == (list(range(3, 50, 3)), 50)
+    assert check("linear(3e-4, warmup=8, warmup_from=0)", log)
 
 
 @pytest.mark.filterwarnings("ignore")

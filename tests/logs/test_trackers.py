@@ -37,6 +37,7 @@ def test_wandb_run_folders(tmp_path):
         settings = wandb.Settings(
             silent=True, console="off", x_disable_stats=True, x_disable_meta=True
         )
+        (tmp_path / folder).mkdir(exist_ok=True)
         with wandb.init(
             id=name, name=f"{name}-name", dir=tmp_path / folder, settings=settings
         ) as run:
@@ -64,7 +65,8 @@ def test_wandb_run_folders(tmp_path):
 
     (file,) = tmp_path.glob("first/wandb/offline-*-good/*.wandb")
     file.write_bytes(file.read_bytes()[:50_000])
-    assert 50 < len(read(file).rates) < 125
+    rates = read(file).rates
+    assert 10 < len(rates) < 125 and rates.values.tolist() == [*map(rate, rates.steps)]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -132,7 +132,7 @@ def _groups(columns: Columns, held_out: Mask) -> Iterator[tuple[str, Column]]:
 
 def _losses(columns: Columns, held_out: Mask) -> dict[str, tuple[str, Column]]:
     """The name and the column of each kind of loss. One that is not finite is NaN."""
-    found = {}
+    found: dict[str, tuple[str, Column]] = {}
     for role in ("val_loss", "loss"):
         for tier in columns.names.ranked(role, columns.filled)[:1]:
             name = max(tier, key=lambda name: len(columns[name].rows))

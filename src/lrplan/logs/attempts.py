@@ -19,14 +19,15 @@ def run_numbers(steps: Ints, rates: Floats, unit: str) -> tuple[Ints, Literal["r
     numbers = np.zeros(len(steps), np.int64)
     if (np.diff(steps) > 0).all():
         return numbers, "restart"
-    if not _is_shuffled(steps):
+    is_shuffled = _is_shuffled(steps)
+    if not is_shuffled:
         numbers = restart_numbers(steps)
-    order = np.lexsort((steps, numbers)) if _is_shuffled(steps) else np.arange(len(steps))
+    order = np.argsort(steps, kind="stable") if is_shuffled else np.arange(len(steps))
     repeats = np.diff(steps[order]) == 0
     disputed = np.unique(steps[order][1:][repeats & (np.diff(rates[order]) != 0)])
-    if not _is_shuffled(steps) and len(disputed) <= max(1, np.count_nonzero(~repeats) // 10):
-        return numbers, "restart"
-    if not len(disputed):
+    # A resume may log one step again. Other rates at many steps are those of another run or group.
+    by_chance = 0 if is_shuffled else max(1, int(np.count_nonzero(~repeats)) // 10)
+    if len(disputed) <= by_chance:
         return numbers, "restart"
     index = np.arange(len(steps))
     place = index - np.maximum.accumulate(np.where(np.append(False, repeats), 0, index))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from lrplan.core.errors import MissingFact, ScheduleError, quoted
 from lrplan.logs.columns import Column, Columns, Floats, Ints
+from lrplan.logs.fractions import from_fractions, from_progress_bar
 from lrplan.logs.names import OUT_OF, metric, words
 
 
@@ -38,7 +38,7 @@ def find_clock(
     rows, chose = leading.rows, columns.names.chose
     if log_every:
         done = np.searchsorted(rows, np.arange(columns.rows), "right")
-        return RowSteps(done * float(log_every), other_origin=-log_every)
+        return RowSteps(done.astype(np.float64) * log_every, other_origin=-log_every)
     if "row" not in columns.seen and "row" in (chose.get("step"), chose.get("epoch")):
         numbers = np.arange(columns.rows, dtype=np.float64)
         return RowSteps(numbers, "step" if chose.get("step") == "row" else "epoch")
@@ -56,9 +56,12 @@ def find_clock(
         counts_calls = _counts_calls(step, columns)
         return RowSteps(step.values, total=total, counter=step.name, counts_calls=counts_calls)
     if epoch and _has_fractions(epoch.values[rows]):
-        if steps_per_epoch is None:
-            raise MissingFact("steps_per_epoch", "the log counts fractions of an epoch")
-        return _from_fractions(epoch.values, rows, steps_per_epoch)
+        if steps_per_epoch:
+            steps, error = from_fractions(epoch.values, rows, steps_per_epoch)
+            return RowSteps(steps, step_error=error)
+        if shown := from_progress_bar(columns, epoch.values, rows):
+            return RowSteps(shown[0], total=shown[1])
+        raise MissingFact("steps_per_epoch", "the log counts fractions of an epoch")
     return RowSteps(np.floor(epoch.values), "epoch") if epoch else None
 
 
@@ -163,49 +166,3 @@ def _within_epochs(
     other = 0 if earliest <= 1 else round(per_epoch if base else -per_epoch)
     steps = np.rint((epoch.values - base) * per_epoch) + within
     return RowSteps(steps, steps_per_epoch=per_epoch, other_origin=other)
-
-
-def _from_fractions(epochs: Floats, rows: Ints, per_epoch: float) -> RowSteps:
-    """Rounded epochs give exact steps if the rows are evenly spaced, as loggers space them."""
-    rows = rows[np.isfinite(epochs[rows])]
-    kept = (n for n in range(1, 9) if np.allclose(epochs[rows].round(n), epochs[rows], 1e-12, 0))
-    error = per_epoch * 10.0 ** -next(kept, 9) / 2
-    steps = np.minimum(epochs * per_epoch, 2**53)
-    if error < 0.5:
-        return RowSteps(np.rint(steps))
-    is_exact = True
-    attempts = [0, *(np.flatnonzero(np.diff(steps[rows]) < 0) + 1), len(rows)]
-    for start, stop in pairwise(attempts):
-        rough = steps[rows[start:stop]]
-        even = _evenly_spaced(rough, error)
-        is_exact &= even is not None
-        steps[rows[start:stop]] = _spread(rough, error) if even is None else even
-    return RowSteps(np.rint(steps), step_error=0.0 if is_exact else 2 * error)
-
-
-def _evenly_spaced(rough: Floats, error: float) -> Floats | None:
-    """The one run of multiples of some interval that rounds to `rough`, if there is just one."""
-    if len(rough) < 3:
-        return None
-    index = np.arange(len(rough))
-    interval = round(np.polyfit(index[1:], rough[1:], 1)[0])
-    fits = []
-    for every in range(max(interval - 3, 1), interval + 4):
-        middle = round(np.median(rough / every - index))
-        for first in range(max(middle - 2, 0), middle + 3):
-            # Trainer's `logging_first_step` logs step 1.
-            steps = np.maximum((first + index) * float(every), 1)
-            if (np.abs(steps - rough) <= error * (1 + 1e-6)).all():
-                fits.append(steps)
-    return fits[0] if len(fits) == 1 else None
-
-
-def _spread(rough: Floats, error: float) -> Floats:
-    """Rows with one rounded epoch, spaced out over the steps that round to it."""
-    _, first, which, counts = np.unique(
-        rough, return_index=True, return_inverse=True, return_counts=True
-    )
-    share = (np.arange(len(rough)) - first[which] + 0.5) / counts[which]
-    low = np.maximum(rough - error, 0)
-    spread: Floats = low + share * (rough + error - low)
-    return spread

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from lrplan.logs.names import HELD_OUT, OUT_OF
+from lrplan.logs.names import HELD_OUT, OUT_OF, PROGRESS
 
 NUMBER = (
     r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+(?![\d.])|\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -50,6 +50,8 @@ def fields(line: str) -> list[Field]:
             pass
         elif _is_batch(gap, line[end : end + 9], found):
             name = "batch"
+        elif gap.rstrip().endswith("|") and re.match(r"/\d+ \[", line[end : end + 15]):
+            name = PROGRESS
         else:
             name, in_list = _name_before(gap[-100:]), "[" in gap[-14:]
         if name and not number[2]:

@@ -13,6 +13,8 @@ LABELS = ("run", "trial", "group", "mode")
 
 OUT_OF = " (out of)"
 """Ends the name of the column that holds the 500 of "step 10/500"."""
+PROGRESS = "(progress)"
+"""The column of what a progress bar has counted."""
 PURGE = "(purge)"
 """The column in which a logger disowns what it wrote before, from the given step on."""
 HELD_OUT = r"(val|valid|validation|validating|eval|evaluation|evaluating|dev|test|testing)"
@@ -119,7 +121,8 @@ class Names:
         return any(self.rank(role, name) is not None for role in LABELS)
 
     def wanted(self, name: str) -> bool:
-        return any(self.rank(role, name) is not None for role in NUMBERS + LABELS)
+        has_role = any(self.rank(role, name) is not None for role in NUMBERS + LABELS)
+        return has_role or name == PROGRESS
 
 
 def key_and_value(names: Iterable[str]) -> tuple[str, str] | None:

@@ -50,7 +50,7 @@ def is_json(log: Glimpse) -> bool:
     goes_on = rf'{opens}|[\]}}]|"[^"]*"\s*:|({_NUMBER}|null|NaN),?$'
     shaped = sum(bool(re.match(goes_on, line)) for line in log.lines)
     return (
-        any(re.match(opens, line) for line in log.lines[:5]) and shaped > 0.7 * len(log.lines) - 1
+        any(re.match(opens, line) for line in log.lines[:5]) and shaped > 0.9 * len(log.lines) - 1
     )
 
 

@@ -75,7 +75,7 @@ def check(
     source = _folder_of(log) if schedule is None else schedule
     facts = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     if not is_path(source):
-        source = as_schedule(source)  # type: ignore[arg-type]
+        source = as_schedule(source)
         steps_per_epoch = steps_per_epoch or source.run.steps_per_epoch
     logs = runs_of(log, rates, by_epoch, steps_per_epoch, options)
     if options.get("step_column"):  # Then there is no doubt of what it counts.

@@ -63,4 +63,4 @@ def _load(source: Any, tool: str | None, facts: RunFacts) -> Intended:
         if not os.path.isdir(source):
             raise
         raise ScheduleError(f"{error} Or give the plan with `schedule=`.") from None
-    return Intended(found.schedule, os.fspath(found.file), tuple(found.notes))
+    return Intended(found.schedule, os.fspath(found.file or source), tuple(found.notes))

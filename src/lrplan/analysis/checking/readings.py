@@ -65,7 +65,8 @@ def epoch_means(schedule: Schedule, length: int, last: int) -> Rates:
     def means(updates: Ints) -> Floats:
         starts = np.minimum(updates, last + length)
         summed = (sums[starts + length] - sums[starts]) / length
-        return np.where(updates == starts, summed, schedule(updates + length // 2))
+        rates: Floats = np.where(updates == starts, summed, schedule(updates + length // 2))
+        return rates
 
     return means
 
@@ -106,7 +107,8 @@ def _either_warmup(schedule: Schedule, logged: Logged) -> Iterator[Reading]:
         return
 
     def rates(updates: Ints) -> Floats:
-        return np.maximum(schedule(updates) + rise * (updates < warmup), 0.0)
+        moved: Floats = np.maximum(schedule(updates) + rise * (updates < warmup), 0.0)
+        return moved
 
     yield Reading(rates, logged, note, other_warmup=True)
 

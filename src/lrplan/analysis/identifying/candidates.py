@@ -24,7 +24,7 @@ _SAMPLE = 300
 _MOST_VIEWED = 100_000
 
 
-class Target(NamedTuple):
+class SearchTarget(NamedTuple):
     """The entries to explain, at the steps of the schedule that is sought."""
 
     logged: Logged
@@ -44,7 +44,7 @@ class Target(NamedTuple):
 
 class Candidate(NamedTuple):
     schedule: Schedule
-    target: Target
+    target: SearchTarget
     offset: int
     skipped: int
     exact: bool
@@ -60,7 +60,7 @@ class Candidate(NamedTuple):
         return count >= self.unknowns + spare
 
 
-def search(target: Target) -> list[Candidate]:
+def search(target: SearchTarget) -> list[Candidate]:
     """The best first."""
     logged = target.logged
     found: list[Candidate] = []
@@ -85,7 +85,7 @@ def rank(candidate: Candidate) -> tuple[int, float, str]:
 
 
 def assess(
-    schedule: Schedule, lag: int, unknowns: int, target: Target, may_skip: bool
+    schedule: Schedule, lag: int, unknowns: int, target: SearchTarget, may_skip: bool
 ) -> Candidate:
     """Judge a schedule as `check` would, with the log `lag` steps behind it."""
     logged, offset = target.logged, min(lag, max(target.offsets))
@@ -113,7 +113,7 @@ def assess(
     return Candidate(schedule, target, offset, skipped, track.complete, error, cost, unknowns)
 
 
-def _candidates(target: Target, view: View) -> list[Candidate]:
+def _candidates(target: SearchTarget, view: View) -> list[Candidate]:
     """Schedules fitted to one view of the log, and judged on the log itself."""
     sample = view.logged.sample(_SAMPLE)
     judged = target._replace(logged=target.logged.sample(4 * _SAMPLE))
@@ -148,7 +148,9 @@ def _candidates(target: Target, view: View) -> list[Candidate]:
     return leaders
 
 
-def _at_allowed_lags(schedule: Schedule, lag: int, target: Target) -> list[tuple[Schedule, int]]:
+def _at_allowed_lags(
+    schedule: Schedule, lag: int, target: SearchTarget
+) -> list[tuple[Schedule, int]]:
     """A lag that neither logging nor skipped updates explain belongs to the schedule."""
     if lag in target.offsets:
         return [(schedule, lag)]

@@ -16,6 +16,9 @@ from lrplan.analysis.identifying.guesses import bodies
 from lrplan.analysis.identifying.spelling import roundest
 from lrplan.analysis.identifying.views import View
 
+_HOPELESS = 100
+"""An error of so many times the allowance, which no rounding will bring near."""
+
 
 def likely_fits(view: View, sample: Logged) -> list[FormFit]:
     """Pick bodies by the entries after the top, then warmups by all, then fit each at each lag."""
@@ -53,8 +56,15 @@ def with_total(fits: list[FormFit], total: int, sample: Logged) -> Iterator[Form
         pinned = fit(near.form, {**near.values, "total": float(total)}, sorted(free), sample)
         for lag in {max(round(pinned.values["lag"]), -1), 0, 1}:
             at_lag = fit(near.form, {**pinned.values, "lag": lag}, sorted(free - {"lag"}), sample)
-            if at_lag.error < 100:
-                yield rounded(at_lag, sample, loosely=not at_lag.within_rounding, pinned=["total"])
+            if at_lag.error > _HOPELESS:
+                continue
+            whole = rounded(at_lag, sample, loosely=not at_lag.within_rounding, pinned=["total"])
+            yield whole
+            # Skips between two entries pull the warmup a little off.
+            if "warmup" in whole.values and not whole.within_rounding:
+                for change in (-2, -1, 1, 2):
+                    warmup = max(whole.values["warmup"] + change, 0)
+                    yield whole._replace(values={**whole.values, "warmup": warmup})
 
 
 def _leaders(fits: list[FormFit], count: int) -> list[FormFit]:

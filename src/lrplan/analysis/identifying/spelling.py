@@ -14,7 +14,7 @@ from lrplan.analysis.checking.logged import Floats, Logged
 from lrplan.analysis.identifying.fitting import FormFit
 from lrplan.analysis.identifying.forms import DEFAULTS, LENGTHS
 from lrplan.core.arguments import Level
-from lrplan.core.calls import BUILDERS
+from lrplan.core.calls import build
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.annealed import cosine
@@ -43,13 +43,12 @@ def cost(data: Any) -> float:
 
 def schedules(fit: FormFit, stretch: int) -> Iterator[Schedule]:
     """Each way to write `fit`. A `stretch` above 1 is the number of steps in one of the fit's."""
-    builders = {**BUILDERS, "overlaid": _overlaid}
     for family, arguments in _calls(fit):
         for name in arguments.keys() & {*LENGTHS, "every"}:
             if isinstance(arguments[name], int):
                 arguments[name] *= stretch
         with suppress(ScheduleError):
-            schedule: Schedule = builders[family](**arguments)
+            schedule = _overlaid(**arguments) if family == "overlaid" else build(family, arguments)
             yield schedule.stairs(stretch) if stretch > 1 else schedule
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from lrplan.analysis.checking.logged import Floats, Ints, Logged
 from lrplan.analysis.checking.readings import MOST_AVERAGED, epoch_offsets, one_entry_an_epoch
-from lrplan.analysis.identifying.candidates import Candidate, Target, assess, search
+from lrplan.analysis.identifying.candidates import Candidate, SearchTarget, assess, search
 from lrplan.analysis.identifying.views import top_of
 from lrplan.core.anatomy import family_of
 from lrplan.core.calls import build
@@ -31,12 +31,14 @@ def searches(logged: Logged, log: Log, keeps_steps: bool) -> Iterator[list[Candi
     if log.steps_per_epoch and not keeps_steps:
         stepped = one_entry_an_epoch(logged, log.steps_per_epoch)
         if stepped and len(stepped[0]) >= 4:
-            yield search(Target(stepped[0], "epoch", None, (0,), may_skip=False, note=_IN_EPOCHS))
-    found = search(Target(logged, total=log.total))
+            yield search(
+                SearchTarget(stepped[0], "epoch", None, (0,), may_skip=False, note=_IN_EPOCHS)
+            )
+    found = search(SearchTarget(logged, total=log.total))
     if log.other_origin and logged.steps[0] + log.other_origin >= 0:
         moved = replace(logged, steps=logged.steps + log.other_origin)
         note = f"The log does not show its origin. Its steps were moved by {log.other_origin:+,}."
-        found += search(Target(moved, total=log.total, note=note))
+        found += search(SearchTarget(moved, total=log.total, note=note))
     yield found
 
 
@@ -46,7 +48,7 @@ def _by_epoch(logged: Logged, log: Log) -> Iterator[list[Candidate]]:
     logged = replace(logged, steps=logged.steps - origin)
     offsets = epoch_offsets(first - origin)
     note = _IN_EPOCHS if first <= 1 else f"{_IN_EPOCHS} They were taken to count from 0."
-    yield search(Target(logged, "epoch", None, offsets, False, note=note, origin=origin))
+    yield search(SearchTarget(logged, "epoch", None, offsets, False, note=note, origin=origin))
     length = log.steps_per_epoch
     if logged.steps[-1] * (length or 1) > 2**52:
         return
@@ -57,10 +59,10 @@ def _by_epoch(logged: Logged, log: Log) -> Iterator[list[Candidate]]:
             yield search(_within_epochs(logged, part, n, log.total))
 
 
-def _within_epochs(logged: Logged, part: str, length: float, total: int | None) -> Target:
+def _within_epochs(logged: Logged, part: str, length: float, total: int | None) -> SearchTarget:
     steps = np.rint((logged.steps + (part == "end")) * float(length)).astype(np.int64)
     held = "the mean rate" if part == "mean" else f"the rate at the {part}"
-    return Target(
+    return SearchTarget(
         replace(logged, steps=steps),
         total=total,
         offsets=(1, 0, -1) if part == "end" else (0, 1, -1),
@@ -85,7 +87,7 @@ def _warmed_stairs(logged: Logged, length: float | None) -> list[Candidate]:
     top = top_of(logged)
     if not top or len(logged) < top + 5:
         return []
-    after = Target(
+    after = SearchTarget(
         logged[top + 2 :], total=int(logged.steps[-1]) + 1, offsets=(0, 1), may_skip=False
     )
     bodies = [c for c in search(after) if c.exact and _is_plain(c.schedule)]
@@ -112,7 +114,7 @@ def _is_plain(schedule: Schedule) -> bool:
 def _epochs_and_warmups(
     epochs: Ints, shares: Floats, length: float | None
 ) -> Iterator[tuple[float, int]]:
-    """After so many `epochs` of n steps, a warmup of W steps has the share (n * epochs - 1) / W."""
+    """After `epochs` of n steps, a warmup of W steps is at (n * epochs - 1) / W."""
     if not ((shares > 1e-6) & (shares <= 1)).all():
         return
     per_epoch = np.diff(shares[:2] if len(shares) > 1 else [0, shares[0]])[0]

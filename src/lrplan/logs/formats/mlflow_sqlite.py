@@ -6,6 +6,7 @@ import math
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy
 
@@ -19,14 +20,14 @@ def read(path: Path, names: Names) -> Columns:
     with offline():
         from mlflow.store.tracking.dbmodels.models import SqlMetric, SqlRun
 
-    metrics = (
+    metrics: Any = (
         sqlalchemy.select(SqlRun.run_uuid, SqlRun.name, SqlMetric.key)
         .join(SqlMetric, SqlMetric.run_uuid == SqlRun.run_uuid)
         .where(SqlRun.lifecycle_stage == "active")
         .distinct()
         .order_by(SqlRun.start_time)
     )
-    history = sqlalchemy.select(SqlMetric.step, SqlMetric.value, SqlMetric.is_nan).order_by(
+    history: Any = sqlalchemy.select(SqlMetric.step, SqlMetric.value, SqlMetric.is_nan).order_by(
         SqlMetric.timestamp, SqlMetric.step
     )
     columns = Columns(names)

@@ -17,13 +17,13 @@ import numpy as np
 from lrplan.logs import blocks
 from lrplan.logs.columns import Columns, Floats, Ints, places_of_each
 from lrplan.logs.fields import NUMBER, NUMBERS, Field, fields, is_validation
-from lrplan.logs.names import NUMBERS as ROLES
 from lrplan.logs.names import OUT_OF, Names
 
 _COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _NOT_LAYOUT = b"0123456789 .+-#=>" + bytes(range(128, 256))  # Numbers, padding and progress bars.
 _USUAL_WORDS = ("lr", "rate", "loss", "epoch", "step", "it", "update", "tel")
 _FEW_LINES = 8
+_MOST_LISTED = 500
 
 
 def read(path: Path, names: Names) -> Columns:
@@ -33,7 +33,8 @@ def read(path: Path, names: Names) -> Columns:
     promising = re.compile(b"|".join(map(re.escape, hints)))
     with blocks.open_text(path) as file:
         for block in blocks.blocks(file):
-            text = _whole_lines(_COLOURS.sub("", block) if "\x1b" in block else block, columns)
+            text = _COLOURS.sub("", block) if "\x1b" in block else block
+            text = _whole_lines(text.replace("\xa0", " "), columns)
             lines, odd = text.split("\n"), []
             for layout, rows in _rows_by_layout(text):
                 if promising.search(layout.lower()) and not _add_alike(columns, lines, rows):
@@ -67,11 +68,9 @@ def _whole_lines(block: str, columns: Columns) -> str:
 def _wanted_fields(line: str, columns: Columns) -> list[Field]:
     def is_wanted(name: str) -> bool:
         name = name.removesuffix(OUT_OF)
-        if name in columns.seen or len(columns.seen) < 500:  # Prose has names without end.
-            return columns.wants(name) and not columns.names.is_label(name)
-        return any(columns.names.rank(role, name) is not None for role in ROLES) and columns.wants(
-            name
-        )
+        # Prose has names without end, so only the first of those that are unwanted are listed.
+        is_listed = len(columns.seen) < _MOST_LISTED or columns.names.wanted(name)
+        return is_listed and columns.wants(name) and not columns.names.is_label(name)
 
     return [field for field in fields(line) if is_wanted(field.name)]
 
