@@ -157,6 +157,13 @@ def test_columns_are_told_from_their_lookalikes(load):
     assert (log.loss.name, log.val_loss.name, log.rates.steps[0]) == ("train_loss", "val/loss", 1)
 
 
+def test_points_are_thousands_marks_only_if_all_of_them_can_be(load):
+    assert load("step;lr;loss\n1;0,5;2.9518\n2;0,25;2.128\n").loss.values.tolist() == [
+        2.9518,
+        2.128,
+    ]
+
+
 def test_columns_can_be_named(load):
     log = load(
         "t,Alpha,lr,cost\n7,0.5,1,3\n", step_column="t", lr_column="alpha", loss_column="cost"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.logs import attempts
-from lrplan.logs.columns import MOST_LABELS, Column, Columns, Ints
+from lrplan.logs.columns import MOST_LABELS, Column, Columns, Floats, Ints
 from lrplan.logs.counters import RowSteps, find_clock, stated
 from lrplan.logs.names import HELD_OUT, PURGE, words
 from lrplan.logs.record import EMPTY, Log, Series
@@ -31,72 +32,94 @@ class Needs(NamedTuple):
     rates: bool
 
 
+class _Measured(NamedTuple):
+    """The columns of a run that have been chosen, and the step of every row."""
+
+    groups: dict[str, Column]
+    losses: dict[str, tuple[str, Column]]
+    leading: Column
+    """The fullest of the rates, or of the losses if there are no rates."""
+    steps: Ints
+    clock: RowSteps
+
+
 def assemble(columns: Columns, name: str, needs: Needs) -> list[Log]:
     """One log, or several if the rows hold runs that the file does not name."""
+    measured = _measure(columns, needs)
+    clock, leading = measured.clock, measured.leading
+    rates = leading.values if measured.groups else np.zeros(len(leading.rows))
+    numbers, told_apart_by = attempts.run_numbers(measured.steps[leading.rows], rates, clock.unit)
+    if numbers.max() >= MOST_LABELS:
+        raise ScheduleError("its steps keep starting again. Name a counter with `step_column=`.")
+    shared = Log(
+        groups=(),
+        unit=clock.unit,
+        total=clock.total or _stated_total(columns),
+        notes=tuple(dict.fromkeys(columns.notes))[:10],
+        name=name,
+        steps_per_epoch=clock.steps_per_epoch or needs.steps_per_epoch,
+        step_error=clock.step_error,
+        other_origin=clock.other_origin,
+        counter=clock.counter,
+        counts_calls=clock.counts_calls,
+    )
+    logs = [_filled(shared, measured, numbers, number) for number in range(numbers.max() + 1)]
+    if len(logs) == 1:
+        return logs
+    prefix = f"{name}#" if name else ""
+    return [
+        replace(log, name=f"{prefix}{number}", told_apart_by=told_apart_by)
+        for number, log in enumerate(logs, start=1)
+    ]
+
+
+def _measure(columns: Columns, needs: Needs) -> _Measured:
+    chose = columns.names.chose
     for role in ("lr", "loss", "val_loss"):
-        is_needed = role in columns.names.chose or (role == "lr" and needs.rates)
-        if is_needed and not columns.having(role):
+        if (role in chose or (role == "lr" and needs.rates)) and not columns.having(role):
             raise _no_column(role, columns)
     held_out = _held_out_rows(columns)
     groups, losses = dict(_groups(columns, held_out)), _losses(columns, held_out)
-    if (chosen := columns.names.chose.get("lr")) in groups:
-        groups = {chosen: groups[chosen]}
-    measured = [*groups.values()] or [column for _, column in losses.values()]
-    if not measured:
+    if chose.get("lr") in groups:
+        groups = {chose["lr"]: groups[chose["lr"]]}
+    if not groups and (needs.rates or not losses):
         raise _no_column("lr" if needs.rates else "loss", columns)
-    leading = max(measured, key=lambda column: len(column.rows))
+    candidates = [*groups.values()] or [column for _, column in losses.values()]
+    leading = max(candidates, key=lambda column: len(column.rows))
     clock = find_clock(columns, leading, needs.steps_per_epoch, needs.log_every)
     if clock is None:
-        raise _no_column("epoch" if "epoch" in columns.names.chose else "step", columns)
+        raise _no_column("epoch" if "epoch" in chose else "step", columns)
     steps = _steps_of_rows(columns, clock, leading, held_out)
-    groups = {group: _placed(group, column, steps, columns) for group, column in groups.items()}
-    groups = {group: column for group, column in groups.items() if len(column.rows)}
     leading = leading.where(steps[leading.rows] >= 0)
     if not len(leading.rows):
         raise NoColumn("no row has both a step and a value. Name the steps with `step_column=`.")
-    rates = leading.values if groups else np.zeros(len(leading.rows))
-    numbers, told_apart_by = attempts.run_numbers(steps[leading.rows], rates, clock.unit)
-    count = int(numbers.max()) + 1
-    if count > MOST_LABELS:
-        raise ScheduleError(
-            "its steps begin again and again. Name the counter with `step_column=`."
-        )
+    groups = {group: _placed(group, column, steps, columns) for group, column in groups.items()}
+    return _Measured(groups, losses, leading, steps, clock)
 
-    def of_run(column: Column, number: int) -> tuple[Ints, NDArray[np.float64]]:
+
+def _filled(log: Log, measured: _Measured, numbers: Ints, number: int) -> Log:
+    """`log` with the rows of one run. `numbers` gives the run of each leading row."""
+    steps = measured.steps
+
+    def own(column: Column) -> tuple[Ints, Floats]:
         column = column.where(steps[column.rows] >= 0)
-        if count > 1 and len(column.rows):
-            column = column.where(_runs_of(column, steps, leading.rows, numbers) == number)
+        if numbers.any() and len(column.rows):
+            column = column.where(_runs_of(column, steps, measured.leading.rows, numbers) == number)
         return steps[column.rows], column.values
 
-    logs = []
-    for number in range(count):
-        series = [
-            attempts.series_of(group, *of_run(rows, number)) for group, rows in groups.items()
-        ]
-        loss, val_loss = (
-            attempts.last_of_each_step(losses[role][0], *of_run(losses[role][1], number))
-            if role in losses
-            else EMPTY
-            for role in ("loss", "val_loss")
-        )
-        notes = [*columns.notes, *_resume_notes(series, clock.unit)]
-        log = Log(
-            tuple(filter(len, series)),
-            loss,
-            val_loss,
-            clock.unit,
-            total=clock.total or _stated_total(columns),
-            notes=tuple(dict.fromkeys(notes))[:10],
-            name=name if count == 1 else f"{name}#{number + 1}".lstrip("#"),
-            steps_per_epoch=clock.steps_per_epoch or needs.steps_per_epoch,
-            step_error=clock.step_error,
-            other_origin=clock.other_origin,
-            counter=clock.counter,
-            counts_calls=clock.counts_calls,
-            told_apart_by="name" if count == 1 else told_apart_by,
-        )
-        logs.append(log)
-    return [log for log in logs if log.groups or not needs.rates]
+    series = (attempts.series_of(name, *own(column)) for name, column in measured.groups.items())
+    groups = tuple(filter(len, series))
+    losses = {
+        role: attempts.last_of_each_step(name, *own(column))
+        for role, (name, column) in measured.losses.items()
+    }
+    return replace(
+        log,
+        groups=groups,
+        loss=losses.get("loss", EMPTY),
+        val_loss=losses.get("val_loss", EMPTY),
+        notes=(*log.notes, *_resume_notes(groups, log.unit)),
+    )
 
 
 def _held_out_rows(columns: Columns) -> Mask:
@@ -190,7 +213,7 @@ def _stated_total(columns: Columns) -> int | None:
     return next(filter(None, totals), None)
 
 
-def _resume_notes(groups: list[Series], unit: str) -> Iterator[str]:
+def _resume_notes(groups: tuple[Series, ...], unit: str) -> Iterator[str]:
     for lost in (lost for group in groups[:1] for lost in group.abandoned[:3]):
         after = np.searchsorted(groups[0].steps, lost.steps[0], "right")
         yield (

@@ -83,6 +83,21 @@ def last_of_each_step(name: str, steps: Ints, values: Floats) -> Series:
     return Series(name, found.steps, found.values)
 
 
+def starts_later(later: Series, earlier: Series) -> bool:
+    """Whether `later` starts partway through a run, and not at its beginning as `earlier` does."""
+    return bool(later.steps[0] > earlier.steps[0] + np.diff(earlier.steps[:2]).sum())
+
+
+def resumed(earlier: Series, later: Series) -> Series | None:
+    """The two as one, if `later` goes on from about where `earlier` stopped."""
+    reach = earlier.steps[-1] + 2 * np.diff(earlier.steps).max(initial=1)
+    if not starts_later(later, earlier) or later.steps[0] > reach:
+        return None
+    kept = earlier.steps < later.steps[0]
+    steps = np.append(earlier.steps[kept], later.steps)
+    return Series(later.name, steps, np.append(earlier.values[kept], later.values))
+
+
 def _is_shuffled(steps: Ints) -> bool:
     """Going back in many rows is no restart: the rows are merely out of order."""
     return bool(np.count_nonzero(np.diff(steps) < 0) > max(1, len(steps) // 4))

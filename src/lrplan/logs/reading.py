@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypedDict
-
-import numpy as np
+from typing import TYPE_CHECKING, TypedDict
 
 from lrplan.core import arguments
-from lrplan.core.errors import MissingFact, ScheduleError, quoted
-from lrplan.logs import folders, formats
-from lrplan.logs.assembly import Needs, NoColumn, assemble
-from lrplan.logs.columns import Columns
+from lrplan.core.errors import MissingFact, ScheduleError, quoted, shorten
+from lrplan.logs.assembly import Needs
+from lrplan.logs.gathering import Gathered, gather, with_resumes_joined
 from lrplan.logs.names import Names
 from lrplan.logs.record import Log
-from lrplan.logs.splitting import NamedRun, named_runs
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,12 +35,6 @@ class ReadOptions(TypedDict, total=False):
     val_loss_column: str | None
     log_every: int | None
     """The number of updates from one logged rate to the next, in place of any counter."""
-
-
-class _Found(NamedTuple):
-    run: NamedRun
-    logs: list[Log]
-    files: list[Path]
 
 
 def read(
@@ -82,14 +72,16 @@ def read_runs(
         if name.endswith("_column") and value
     }
     log_every, run = options.get("log_every"), options.get("run")
-    needs = Needs(
-        steps_per_epoch, log_every and arguments.count("log_every", log_every), need_rates
-    )
+    if log_every is not None:
+        log_every = arguments.count("log_every", log_every)
+    needs = Needs(steps_per_epoch, log_every, need_rates)
     path = Path(path)
     try:
-        read_all = _read_folder if path.is_dir() else _read_file
-        found = read_all(path, Names(columns), needs)
-        return _picked(found, None if run is None else str(run), needs)
+        parts = gather(path, Names(columns), needs)
+        whole = with_resumes_joined(parts, needs)
+        if run is not None:
+            return _picked(str(run), whole, parts)
+        return [log for each in whole for log in each.logs]
     except MissingFact:
         raise
     except (OSError, ScheduleError) as error:
@@ -99,138 +91,34 @@ def read_runs(
 
 def which_run(logs: Sequence[Log]) -> str:
     """Asks for one of several runs."""
-    names = ", ".join(quoted(log.name) for log in logs[:8]) + (" and more" if logs[8:] else "")
     if logs[0].told_apart_by == "restart":
-        last = (logs[0].rates or logs[0].loss or logs[0].val_loss).steps[-1:].sum()
         reason = (
-            f"begins counting again after {logs[0].unit} {last:,}: "
+            f"begins counting again after {logs[0].unit} {logs[0].last_step:,}: "
             "a second run, or a resume that lost its place"
         )
     elif logs[0].told_apart_by == "order":
         reason = "has several rates at each step, and does not say if they are runs or groups"
     else:
         reason = f"holds {len(logs):,} runs"
-    return f"{reason}. Pick one with `run=`: {names}."
+    return f"{reason}. Pick one with `run=`: {_listed(logs)}."
 
 
-def _read_file(path: Path, names: Names, needs: Needs) -> list[_Found]:
-    return _read_run_files("", [path], names, needs)
-
-
-def _read_run_files(name: str, files: list[Path], names: Names, needs: Needs) -> list[_Found]:
-    columns, *later = (formats.read_file(file, names) for file in files)
-    for more in later:
-        columns.extend(more)
-    found, problems = [], []
-    for run in named_runs(columns):
-        run = run._replace(name=run.name or name, ids=(*run.ids, name))
-        try:
-            found.append(_assembled(run, files, needs))
-        except NoColumn as problem:  # A run that only evaluates has no rates.
-            problems.append(problem)
-    if not found:
-        raise problems[0] if problems else NoColumn("it has no entries.")
-    return found
-
-
-def _assembled(run: NamedRun, files: list[Path], needs: Needs) -> _Found:
-    source = os.path.commonpath(files) or "."
-    logs = [replace(log, source=source) for log in assemble(run.columns, run.name, needs)]
-    return _Found(run, logs, files)
-
-
-def _read_folder(folder: Path, names: Names, needs: Needs) -> list[_Found]:
-    kinds = _kinds_with_logs(folder, names, needs)
-    found = next(kinds)
-    # A checkpoint's state stops at the checkpoint, and the run may have gone on.
-    if len(found) == 1 and folders.is_checkpoint(found[0].files[0]):
-        saved = found[0].logs[0]
-        try:
-            others = next(kinds)
-        except ScheduleError:
-            return found
-        if _reach(others[-1].logs[-1]) > _reach(saved) and others[-1].logs[-1].unit == "step":
-            return [_with_total(other, saved.total) for other in others]
-    return found
-
-
-def _kinds_with_logs(folder: Path, names: Names, needs: Needs) -> Iterator[list[_Found]]:
-    """The runs in each kind of log. Ends with the error that says why there are no more."""
-    problem = "the folder holds no log. Give the file."
-    for runs in folders.candidates(folder):
-        found = []
-        for name, files in runs.items():
-            try:
-                found += _read_run_files(name, files, names, needs)
-            except MissingFact:
-                raise
-            except ScheduleError as error:
-                reason = f"{files[0].relative_to(folder)}: {error}"
-                if not isinstance(error, NoColumn) and not folders.may_be_anything(files[0]):
-                    raise ScheduleError(reason) from None
-                problem = reason if problem.startswith("the folder") else problem
-        if found:
-            yield found
-    raise ScheduleError(problem)
-
-
-def _with_total(found: _Found, total: int | None) -> _Found:
-    if total:
-        found.run.columns.add("max_steps", [-1], [total])
-    return found._replace(logs=[replace(log, total=total) for log in found.logs])
-
-
-def _reach(log: Log) -> int:
-    return int((log.rates or log.loss or log.val_loss).steps.max(initial=0))
-
-
-def _picked(found: list[_Found], name: str | None, needs: Needs) -> list[Log]:
-    logs = [log for each in _with_resumes_joined(found, needs) for log in each.logs]
-    if name is None:
-        return logs
-    apart = [log for each in found for log in each.logs]
-    by_id = [log for each in found for log in each.logs if name in (each.run.name, *each.run.ids)]
-    by_part = [log for log in logs if name in log.name.split("/")] or [
-        log for log in apart if name in log.name.split("/")
-    ]
-    picked = (
-        [log for log in logs if log.name == name]
-        or [log for log in apart if log.name == name]
-        or by_id
-        or by_part
-    )
-    if picked:
-        return picked
+def _picked(name: str, whole: list[Gathered], parts: list[Gathered]) -> list[Log]:
+    """`whole` has each resumed run as one, and `parts` has each of its attempts."""
+    for each in whole + parts:
+        if exact := [log for log in each.logs if name in (log.name, each.run.name)]:
+            return exact
+    for each_way in (whole, parts):
+        runs = [each for each in each_way if name in (*each.run.ids, *each.run.name.split("/"))]
+        if runs:
+            return [log for each in runs for log in each.logs]
+    last = whole[-1].logs[-1]
     if name == LAST:
-        groups = tuple(replace(group, abandoned=()) for group in logs[-1].groups)
-        return [replace(logs[-1], groups=groups)]
-    known = ", ".join(quoted(log.name) for log in logs[:8] if log.name) or "one run, with no name"
+        return [replace(last, groups=tuple(replace(group, abandoned=()) for group in last.groups))]
+    known = _listed([log for each in whole for log in each.logs]) if last.name else "one run"
     raise ScheduleError(f"it has no run {quoted(name)}. It has: {known}.")
 
 
-def _with_resumes_joined(found: list[_Found], needs: Needs) -> list[_Found]:
-    """Trainer and Lightning start a new folder at each resume, and go on counting in it."""
-    chains: list[list[_Found]] = []
-    for each in found:
-        if chains and _resumes(each, chains[-1][-1]):
-            chains[-1].append(each)
-        else:
-            chains.append([each])
-    return [chain[0] if len(chain) == 1 else _joined(chain, needs) for chain in chains]
-
-
-def _resumes(later: _Found, earlier: _Found) -> bool:
-    if later.files == earlier.files or not folders.are_attempts(earlier.files[0], later.files[0]):
-        return False
-    before, after = ((log.rates or log.loss).steps for log in (earlier.logs[-1], later.logs[0]))
-    return bool(len(before) and len(after) and after[0] > before[0] + np.diff(before[:2]).sum())
-
-
-def _joined(chain: list[_Found], needs: Needs) -> _Found:
-    columns = Columns(chain[0].run.columns.names)
-    for each in chain:
-        columns.extend(each.run.columns)
-    name = " + ".join(each.run.name for each in chain)
-    return _assembled(
-        NamedRun(name, columns), [file for each in chain for file in each.files], needs
-    )
+def _listed(logs: Sequence[Log]) -> str:
+    names = ", ".join(repr(shorten(log.name, 100)) for log in logs[:8])
+    return f"{names} and more" if len(logs) > 8 else names

@@ -62,3 +62,7 @@ class Log:
     def rates(self) -> Series:
         """The rate of the first parameter group."""
         return self.groups[0] if self.groups else EMPTY
+
+    @property
+    def last_step(self) -> int:
+        return int((self.rates or self.loss or self.val_loss).steps.max(initial=0))

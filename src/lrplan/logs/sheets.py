@@ -161,8 +161,9 @@ def has_decimal_commas(columns: list[pl.Series]) -> bool:
 def as_floats(column: pl.Series, decimal_comma: bool) -> pl.Series:
     """Cells as floats. Empty cells, "NA" and the like become null."""
     if decimal_comma:
-        if column.str.contains(r"\.\d{3}(\D|$)").any() and not column.str.contains(r"^0\.").any():
-            column = column.str.replace_all(r"\.(\d{3})", "${1}")
+        with_points = column.filter(column.str.contains(".", literal=True))
+        if with_points.str.contains(r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$").all():
+            column = column.str.replace_all(".", "", literal=True)
         column = column.str.replace(",", ".", literal=True)
     numbers = column.cast(pl.Float64, strict=False)
     if numbers.null_count() == column.null_count():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,13 +21,11 @@ class NamedRun(NamedTuple):
 
 def named_runs(columns: Columns) -> list[NamedRun]:
     runs = [run for part in _by_prefix(columns) for run in _by_label(part)]
-    names = [run.name for run in runs]
-    return [
-        run._replace(name=f"{run.name} ({run.ids[0]})")
-        if run.ids and names.count(run.name) > 1
-        else run
-        for run in runs
-    ]
+    counts = Counter(run.name for run in runs)
+    for place, run in enumerate(runs):
+        if counts[run.name] > 1:
+            runs[place] = run._replace(name=f"{run.name} ({run.ids[0]})")
+    return runs
 
 
 def _by_prefix(columns: Columns) -> Iterator[NamedRun]:
@@ -39,21 +38,23 @@ def _by_prefix(columns: Columns) -> Iterator[NamedRun]:
 
 def _by_label(part: NamedRun) -> Iterator[NamedRun]:
     columns = part.columns
-    names = columns.having("run") or [
-        name for name in columns.having("trial") if _share_steps(columns, name)
-    ]
+    names = columns.having("run")
+    if not names:
+        names = [name for name in columns.having("trial") if _share_steps(columns, name)]
     if not names:
         yield part
         return
     labelled = [_labels_of_rows(columns, name) for name in names]
-    combined, codes = np.unique([codes for _, codes in labelled], axis=1, return_inverse=True)
-    if combined.shape[1] > MOST_LABELS:
+    runs = np.zeros(columns.rows, np.int64)
+    for labels, codes in labelled:
+        _, first_rows, runs = np.unique(
+            runs * len(labels) + codes, return_index=True, return_inverse=True
+        )
+    if len(first_rows) > MOST_LABELS:
         raise ScheduleError(f"{quoted(names[0])} names over {MOST_LABELS:,} runs. Export fewer.")
-    for code, rows in columns.split(codes.ravel()).items():
-        labels = [
-            labels[place] for (labels, _), place in zip(labelled, combined[:, code], strict=True)
-        ]
-        yield NamedRun(f"{part.name} {labels[0]}".strip(), rows, tuple(labels[1:]))
+    for run, rows in columns.split(runs).items():
+        name, *ids = (labels[codes[first_rows[run]]] for labels, codes in labelled)
+        yield NamedRun(f"{part.name} {name}".strip(), rows, tuple(ids))
 
 
 def _labels_of_rows(columns: Columns, name: str) -> tuple[list[str], Ints]:

@@ -37,7 +37,7 @@ def diagnose(schedule: Schedule, plan: Rates, logged: Logged, track: Track) -> t
     bad = len(track.lags)
     if cause := _rises_after_end(schedule, logged, bad) or _frozen(schedule, logged, bad):
         return cause, 0.0
-    delay = _misuses(schedule, plan, logged, bad).delay(track.offset)
+    delay = _misuses(schedule, plan, logged, bad).delay(track.offset if logged.steps[0] else 0)
     if delay.exact and _is_plain_delay(schedule, logged):
         return _describe([delay], schedule, logged), 0.0
     lags = [*dict.fromkeys([track.offset + track.skipped, *OFFSETS])]
@@ -244,7 +244,7 @@ def _describe(ties: list[Explanation], schedule: Schedule, logged: Logged) -> Ca
             f"{per_epoch} If it was meant, add .stairs({value:.0f}) to the plan.",
         ),
         "late": (
-            f"The schedule runs {count} behind the log's counter.",
+            f"The schedule is late: it stays {count} behind the log's counter.",
             "See that the scheduler is stepped from the first update on, and with the number of "
             f"the update or epoch to come. If it was meant, add .shift(-{value:.0f}) to the plan.",
         ),

@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import permutations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lrplan.analysis.checking.doubts import CannotTell, TooShort, require_evidence
@@ -21,8 +20,9 @@ from lrplan.analysis.sources import LogSource, runs_of
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule, as_schedule
+from lrplan.logs.attempts import resumed
 from lrplan.logs.reading import which_run
-from lrplan.logs.record import Log, Series
+from lrplan.logs.record import Log
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -133,16 +133,11 @@ def _with_resumes_checked(runs: list[CheckedRun], skips: int | None) -> list[Che
 
 
 def _resumed(earlier: CheckedRun, later: CheckedRun) -> Log | None:
-    """The two as one log, if `later` starts about where `earlier` stopped."""
-    before, after = earlier.outcome.judgement.logged, later.outcome.judgement.logged
-    gap = np.diff(before.steps).max(initial=1)
-    starts_within = before.steps[0] + gap < after.steps[0] <= before.steps[-1] + 2 * gap
-    if not starts_within or is_finished(earlier.plan.schedule, earlier.outcome.judgement):
+    if is_finished(earlier.plan.schedule, earlier.outcome.judgement):
         return None
-    before = before[: int(np.searchsorted(before.steps, after.steps[0]))]
-    steps, rates = np.append(before.steps, after.steps), np.append(before.rates, after.rates)
+    whole = resumed(*(run.outcome.series for run in (earlier, later)))
     name = f"{earlier.log.name} + {later.log.name}"
-    return replace(later.log, name=name, groups=(Series(later.outcome.column, steps, rates),))
+    return replace(later.log, name=name, groups=(whole,)) if whole else None
 
 
 def _unexplained(runs: Sequence[CheckedRun], has_failed: bool) -> list[Log]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import MissingFact, ScheduleError
 from lrplan.core.schedule import Schedule, as_schedule
@@ -41,13 +43,25 @@ def intended(source: Any, tool: str | None, facts: RunFacts, log: Log) -> Intend
         elif (needs_epoch or missing.fact == "steps") and log.total and not facts.steps:
             facts = facts._replace(steps=log.total)
             note = f"The run's length is the log's own: {log.total:,} steps."
-        elif needs_epoch and log.unit == "epoch":
+        elif needs_epoch and log.unit == "epoch" and _may_count_epochs(source, tool, facts):
             return intended(source, tool, facts._replace(steps_per_epoch=1), log)
         else:
             raise
         found = intended(source, tool, facts, log)
         return found._replace(notes=(note, *found.notes))
     return found
+
+
+def _may_count_epochs(source: Any, tool: str | None, facts: RunFacts) -> bool:
+    """A typed plan may. A config may if it gives one rate an epoch, whatever an epoch's length."""
+    if not is_path(source):
+        return True
+    try:
+        coarse, fine = (_load(source, tool, facts._replace(steps_per_epoch=n)) for n in (1, 100))
+    except ScheduleError:
+        return False
+    epochs = np.arange(min(coarse.schedule.total or 1000, 1000))
+    return np.allclose(coarse.schedule(epochs), fine.schedule(100 * epochs + 50), 1e-9, 0)
 
 
 def _load(source: Any, tool: str | None, facts: RunFacts) -> Intended:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from lrplan.core.schedule import Schedule
 
 Model = Callable[[Floats, Floats], Floats]
 """The rates, given the logged steps less their lag (a row) and values of the unknown (a column)."""
+
+_LONGEST_OVERLAID = 10**6
 
 
 class Explanation(NamedTuple):
@@ -65,6 +67,8 @@ class Misuses:
             yield from self.other_totals(lag, low, high)
             yield from self._other_end(lag, self.schedule(self.warmup), self.schedule(self.total))
         yield self.other_warmup(lag)
+        if 1 < self.warmup <= _LONGEST_OVERLAID:
+            yield best("warmup", self._overlaid_warmup, low=self.warmup, high=self.total or span)
         if not self.warmup:
             yield best("warmup", lambda t, n: self._other_warmup(t, n, 1), low=1, high=span)
         # Stairs fit only near the right width, which the first changes of the rate give away.
@@ -159,6 +163,17 @@ class Misuses:
             fitted = planned + (t - warmup) * (stop - planned) / np.maximum(stop - warmup, 1)
             rest = np.where(t < stop, fitted, t)
         return np.where(t < warmup, rise, self._rates(rest))
+
+    def _overlaid_warmup(self, t: Floats, warmup: Floats) -> Floats:
+        """A longer warmup that hides more of the decay, as timm's does."""
+        start, slope = self._opening
+        return np.where(t < warmup, start + slope * self.warmup * t / warmup, self._rates(t))
+
+    @cached_property
+    def _opening(self) -> tuple[float, float]:
+        """The first rate and the slope of the plan's warmup, which may rise in stairs."""
+        rates = self.plan(np.arange(self.warmup))
+        return float(rates[0]), float(np.ptp(rates)) / max(int(rates.argmax()), 1)
 
     def _restarted(self, t: Floats, resume: Floats) -> Floats:
         """The plan from its start again. torch's recursive schedulers go on from the old rate."""

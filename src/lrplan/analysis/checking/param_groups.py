@@ -26,6 +26,10 @@ class RunJudgement(NamedTuple):
     ask: str = ""
     """The argument that would leave out the rates that failed, if others passed."""
 
+    @property
+    def series(self) -> Series:
+        return Series(self.column, self.judgement.logged.steps, self.judgement.logged.rates)
+
 
 def judge_run(schedule: Schedule, log: Log, skips: int | None) -> RunJudgement:
     outcome = _judge_groups(schedule, log.groups, log, skips)
@@ -62,29 +66,21 @@ def _judge_groups(
 ) -> RunJudgement:
     """One group must follow the schedule. The others must follow its shape, at any height."""
     entries = {group.name: entries_of(group, log) for group in groups}
+    if len(groups) == 1:
+        return RunJudgement(groups[0].name, judge(schedule, entries[groups[0].name], log, skips))
     heights = {name: _height(schedule, logged, log) for name, logged in entries.items()}
-    fullest = max(map(len, entries.values()))
-    likeliest = sorted(
-        entries,
-        key=lambda name: (len(entries[name]) < fullest / 2, abs(np.log(heights[name] or 1e-30))),
-    )
-    fitting = (
-        name
-        for name in likeliest[:4]
-        if len(entries) > 1 and fits(schedule, entries[name], log, skips)
-    )
+    likeliest = _likeliest_first(entries, heights)
+    fitting = (name for name in likeliest[:4] if fits(schedule, entries[name], log, skips))
     main = next(fitting, likeliest[0])
     judgement = judge(schedule, entries[main], log, skips)
-    if judgement.cause or len(entries) == 1:
+    if judgement.cause:
         return RunJudgement(main, judgement)
     for name, logged in entries.items():
         if name == main or _moves_with(logged, judgement, warmup_of(schedule)):
             continue
         # A rate that takes over from another is no second group, so it has no height of its own.
-        is_beside = (
-            logged.steps[0] <= entries[main].steps[-1]
-            and entries[main].steps[0] <= logged.steps[-1]
-        )
+        first, last = entries[main].steps[[0, -1]]
+        is_beside = logged.steps[0] < last and first < logged.steps[-1]
         scaled = float(f"{heights[name]:.3g}") * schedule
         if is_beside and fits(scaled, logged, log, skips):
             continue
@@ -97,6 +93,16 @@ def _judge_groups(
             return RunJudgement(name, other, (note,), ask="`lr_column=`")
     note = f"Of {len(entries)} groups, {quoted(main)} has the plan's rates and the rest its shape."
     return RunJudgement(main, judgement, (note,))
+
+
+def _likeliest_first(entries: dict[str, Logged], heights: dict[str, float]) -> list[str]:
+    """The groups that were logged in full come first, and of those the nearest to the plan."""
+    fullest = max(map(len, entries.values()))
+
+    def demerit(name: str) -> tuple[bool, float]:
+        return len(entries[name]) < fullest / 2, abs(np.log(heights[name] or 1e-30))
+
+    return sorted(entries, key=demerit)
 
 
 def _height(schedule: Schedule, logged: Logged, log: Log) -> float:

@@ -22,6 +22,7 @@ from lrplan.analysis.identifying.views import top_of
 from lrplan.analysis.sources import LogSource, runs_of
 from lrplan.core.errors import MissingFact, quoted
 from lrplan.core.schedule import Schedule
+from lrplan.logs.attempts import resumed
 from lrplan.logs.names import metric
 from lrplan.logs.reading import which_run
 from lrplan.logs.record import Log, Series
@@ -51,7 +52,7 @@ def identify(
     linear(0.5, total=100)
     """
     logs = runs_of(steps if log is None else log, rates, by_epoch, steps_per_epoch, options)
-    longest = max(logs, key=lambda each: len(each.rates))
+    longest = _longest(logs)
     _require_updates(longest)
     found = _identify_run(longest, keeps_steps=steps_per_epoch is not None)
     if len(logs) == 1:
@@ -61,6 +62,17 @@ def identify(
         if all(runs) and conclude([run for run in runs if run]):
             return replace(found, notes=(f"All {len(logs)} runs follow it.", *found.notes))
     raise CannotTell(f"the log {which_run(logs)}")
+
+
+def _longest(logs: list[Log]) -> Log:
+    """The longest run, after any job that resumes another has been joined to it."""
+    wholes: list[Log] = []
+    for log in sorted(logs, key=lambda log: log.rates.steps[0]):
+        if wholes and (rates := resumed(wholes[-1].rates, log.rates)):
+            wholes.append(replace(log, groups=(rates,)))
+        else:
+            wholes.append(log)
+    return max(wholes, key=lambda log: len(log.rates))
 
 
 def _require_updates(log: Log) -> None:
