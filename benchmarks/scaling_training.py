@@ -2,7 +2,7 @@
 
     python benchmarks/scaling_training.py
 
-It takes about 12 minutes of one core. Finished runs are kept in out/scaling, beside the table
+It takes about 10 minutes of one core. Finished runs are kept in out/scaling, beside the table
 that `lrplan scale` reads. Delete that folder to train them again.
 """
 

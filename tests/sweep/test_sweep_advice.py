@@ -199,3 +199,9 @@ def test_suggestions_are_new_and_small_and_come_where_advice_is_refused():
     assert all(run.peak != 1e-3 and run.params <= 3 * SIZES[-1] for run in suggested.runs)
     compute = sum(run.params * run.tokens for run in suggested.runs)
     assert suggested.share_of_target == pytest.approx(compute / (PARAMS * TOKENS))
+
+
+@pytest.mark.parametrize("params", ["big", "5%", 0, -1, np.nan, True, 1e30])
+def test_a_size_that_is_no_count_is_refused(full, params):
+    with pytest.raises(lp.ScheduleError, match="`params=` must be a count"):
+        full.advise(params, TOKENS)

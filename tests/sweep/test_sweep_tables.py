@@ -46,6 +46,15 @@ LAYOUTS = {
     "steps": {**SHORT, "steps": steps, "batch_tokens": batch},
     "tokens and steps": {**SHORT, "tokens": tokens, "max_steps": steps},
     "samples": {**SHORT, "samples": tokens // 512, "bs": batch // 512, "seqLen": pl.lit(512)},
+    "other counts": {
+        **SHORT,
+        "steps": steps,
+        "bs": batch // 512,
+        "seq_len": pl.lit(512),
+        "num_samples": pl.lit(50_000),
+        "warmup.steps": pl.lit(100),
+        "eval/batch_size": pl.lit(8),
+    },
     "wandb": {
         "Name": pl.lit("run"),
         "State": pl.lit("finished"),

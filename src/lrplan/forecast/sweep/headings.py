@@ -13,7 +13,7 @@ _TIERS = {
         "n size",
     ),
     "tokens": (
-        "tokens total_tokens train_tokens training_tokens n_tokens num_tokens max_tokens "
+        "tokens total_tokens train_tokens training_tokens n_tokens num_tokens "
         "token_budget num_train_tokens",
         "tokens_seen seen_tokens consumed_tokens tokens_trained num_input_tokens_seen",
         "d",
@@ -59,6 +59,8 @@ _TIERS = {
     ),
     "recipe": ("optimizer optim optimizer_name scheduler schedule lr_schedule lr_scheduler_type",),
 }
+# Sections whose steps, batches and rates are not those of the training run: `warmup.steps`.
+_ASIDE = r"warmup|decay|cooldown|eval\w*|val|valid\w*|test|log\w*|save|checkpoint\w*|generat\w*"
 _RANKS = {
     role: {name: rank for rank, tier in enumerate(tiers) for name in tier.split()}
     for role, tiers in _TIERS.items()
@@ -70,7 +72,9 @@ def rank(heading: str, role: str) -> int | None:
     heading = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", heading[:200]).lower()
     if role == "peak" and re.match(r"(train|training|trainer)/|metrics\.|summary\.", heading):
         return None  # the last rate that a run logged, which is not its peak
-    sections = re.split(r"[./]", heading)
+    sections = re.split(r"[./]", re.sub(r"^(config|params)\.", "", heading))
+    if role != "loss" and any(re.fullmatch(_ASIDE, section) for section in sections[:-1]):
+        return None
     for first in range(len(sections)):
         name = "_".join(re.findall(r"[^\W_]+", " ".join(sections[first:])))
         if name in _RANKS[role] and (first == 0 or name not in ("n", "d", "size")):

@@ -72,6 +72,9 @@ def read_trials(table: RunTable, seq_len: int | None) -> tuple[Trials, list[str]
 def _length_and_batch(table: RunTable, seq_len: Array | None) -> tuple[Array, Array | None, Unit]:
     """In tokens where the table allows it. The batch is None if the table says nothing of it."""
     tokens, samples, steps = map(table.setting, ("tokens", "samples", "steps"))
+    has_batch = "batch_size" in table.named or headings.candidates(table.header, "batch_size")
+    if steps is not None and "samples" not in table.named and has_batch:
+        samples = None  # it may be the size of the data set, and is not needed
     if tokens is None and samples is not None and seq_len is not None:
         tokens = samples * seq_len
 

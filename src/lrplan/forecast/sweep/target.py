@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lrplan.core import arguments
-from lrplan.core.durations import write_amount
-from lrplan.core.errors import ScheduleError
+from lrplan.core.durations import read_amount, write_amount
+from lrplan.core.errors import ScheduleError, quoted
 from lrplan.forecast.sweep.trials import Trials, varies
+
+MOST = 10**18
 
 Amount = int | float | str
 """A count as people write it: 7_000_000_000, 7e9 or "7B"."""
@@ -71,11 +71,12 @@ def read_target(trials: Trials, params: Amount, **given: Amount | None) -> BigRu
 
 
 def _count(name: str, value: Amount) -> float:
-    if isinstance(value, str):
-        value = value.upper()  # 7b, 124m
-    elif isinstance(value, float) and 1 < value < math.inf:
-        value = round(value)  # such as a size worked out from a budget of compute
-    return float(arguments.count(name, value))
+    amount = read_amount(str(value).upper())  # also 7b, and NumPy's numbers
+    if amount is None or amount[1] or not 1 <= amount[0] <= MOST:
+        raise ScheduleError(
+            f"`{name}=` must be a count such as 4096, 1e9 or 7B, not {quoted(value)}."
+        )
+    return float(amount[0])
 
 
 def _in_unit(trials: Trials, name: str) -> float:
