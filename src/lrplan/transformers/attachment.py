@@ -13,7 +13,7 @@ from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
 from lrplan.core.durations import RunFacts
 from lrplan.core.errors import ScheduleError
-from lrplan.core.schedule import Part, as_schedule
+from lrplan.core.schedule import Part
 from lrplan.torch.framework import scheduler_for
 from lrplan.torch.wrappers import unwrapped
 from lrplan.transformers import checkpoint_folders
@@ -31,6 +31,8 @@ _OVERRIDES = {
 
 
 class Attachment(TrainerCallback):
+    """It lasts as long as the trainer, and builds a new scheduler for each call of `train()`."""
+
     def __init__(
         self,
         trainer: Any,
@@ -47,11 +49,9 @@ class Attachment(TrainerCallback):
             )
         if monitor is not None and plateau is None:
             raise ScheduleError("`monitor=` names the metric for a plateau. Give `plateau=` too.")
-        is_list = isinstance(schedule, list | tuple)
-        given = [as_schedule(part) for part in schedule] if is_list else as_schedule(schedule)
         self.trainer, self.options, self.stop_at_end = trainer, options, stop_at_end
-        self.replaced = Replaced(trainer, given, options)
-        self.feeder = plateau and PlateauFeeder(plateau, monitor)
+        self.replaced = Replaced(trainer, schedule, options)
+        self.feeder = PlateauFeeder(plateau, monitor) if plateau else None
         self.scheduler: Any = None  # the latest run's
         self.resumed_from: str | None = None
 
@@ -152,13 +152,9 @@ class Attachment(TrainerCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
         """Some versions of transformers, and DeepSpeed's engine, log the next update's rate."""
-        if (
-            "learning_rate" in (logs or ())
-            and self.scheduler
-            and self.scheduler.rate_used is not None
-        ):
-            for entry in (logs, state.log_history[-1]):
-                entry["learning_rate"] = self.scheduler.rate_used
+        used = getattr(self.scheduler, "rate_used", None)
+        if used is not None and "learning_rate" in logs:
+            logs["learning_rate"] = state.log_history[-1]["learning_rate"] = used
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         run = self.trainer._get_output_dir(self.trainer._trial)

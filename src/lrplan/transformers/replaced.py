@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from lrplan.control.resume import completed
 from lrplan.core.errors import MissingFact, ScheduleError
-from lrplan.core.schedule import Schedule
+from lrplan.core.schedule import Part, Schedule, as_schedule
 from lrplan.transformers.run_length import run_facts
 
 # The arguments that say nothing once a schedule is attached, besides `learning_rate`.
@@ -31,9 +31,14 @@ class Replaced:
     """
 
     def __init__(
-        self, trainer: Any, schedule: Schedule | list[Schedule], options: Mapping[str, Any]
-    ):
-        self.trainer, self.given = trainer, schedule
+        self, trainer: Any, schedule: Part | Sequence[Part], options: Mapping[str, Any]
+    ) -> None:
+        self.trainer = trainer
+        self.given: Schedule | list[Schedule]
+        if isinstance(schedule, Sequence) and not isinstance(schedule, str):
+            self.given = [as_schedule(part) for part in schedule]
+        else:
+            self.given = as_schedule(schedule)
         scheduled = [name for name in _SETTINGS if options.get(name) is not None]
         scheduled += [name for name in options.get("settings") or () if name in _SETTINGS]
         self.has_own_scales = options.get("scales") == "own"

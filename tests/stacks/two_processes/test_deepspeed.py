@@ -1,72 +1,31 @@
-"""DeepSpeed's engine: directly, through Accelerate and through the Trainer.
+"""DeepSpeed's engine: directly, through Accelerate and through the Trainer."""
 
-Every gradient is -1, so under AdamW with no decay each parameter moves by its rate.
-"""
-
-from itertools import pairwise
+from functools import partial
 
 import deepspeed
 import pytest
 import torch
-from accelerate import Accelerator, DeepSpeedPlugin, PartialState
-from accelerate.state import AcceleratorState
+from accelerate import Accelerator, DeepSpeedPlugin
 from accelerate.utils import DummyOptim, DummyScheduler
-from deepspeed.utils import safe_get_full_fp32_param
-from trainer_runs import TOKENS, Line, Moves, falling, logged_rates, make_trainer, samples
+from deepspeed_runs import (
+    BATCH,
+    PLAN,
+    accumulate,
+    adamw,
+    both_falling,
+    config,
+    deepspeed_trainer,
+    moves_of,
+    two_groups,
+)
+from trainer_runs import TOKENS, Line, falling, logged_rates
 
 import lrplan as lp
 from lrplan.torch import Scheduler
 from lrplan.transformers import attach
 
-# Without its shared-memory extension, DeepSpeed communicates over gloo and needs no compiler.
-deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-
 STAGES = pytest.mark.parametrize("stage", [0, 1, 2, 3])
-PLAN = lp.linear(0.5, total=8)
-BATCH = torch.ones(1, TOKENS)
 OWN_ADAM = {"type": "AdamW", "params": {"lr": 0.5, "weight_decay": 0, "torch_adam": True}}
-
-
-def config(stage, **more):
-    return {
-        "train_micro_batch_size_per_gpu": 1,
-        "gradient_accumulation_steps": 2,
-        "gradient_clipping": 0,
-        "zero_optimization": {"stage": stage, **more.pop("zero", {})},
-        **more,
-    }
-
-
-def positions(model, _=None):
-    def whole(parameter):
-        master = safe_get_full_fp32_param(parameter)
-        return parameter if master is None else master
-
-    return {name: whole(p).sum().item() for name, p in model.named_parameters()}
-
-
-def two_groups(model):
-    return [
-        {"params": [model.linear.weight], "lr": 0.5},
-        {"params": [model.linear.bias], "lr": 0.125},
-    ]
-
-
-def adamw(model):
-    return torch.optim.AdamW(two_groups(model), weight_decay=0)
-
-
-def moves_of(model, update, count):
-    """How far each of `count` updates moves the weight, and the bias."""
-    seen = [positions(model)]
-    for _ in range(count):
-        update()
-        seen.append(positions(model))
-    return [[after[name] - before[name] for before, after in pairwise(seen)] for name in seen[0]]
-
-
-def both_falling(peak, total, start=0, stop=None):
-    return [falling(rate, total, start, stop, tolerance=1e-5) for rate in (peak, peak / 4)]
 
 
 class Direct:
@@ -193,19 +152,12 @@ def test_zero_3_steps_one_group_several_times():
 def test_an_overflow_does_not_move_the_schedule(stage, way, monkeypatch):
     accelerator = deepspeed.get_accelerator()
     monkeypatch.setattr(accelerator, "is_fp16_supported", lambda: True)  # on any processor
-    run = Direct(config(stage, fp16={"enabled": True, "initial_scale_power": 4}), way)
+    run = Direct(config(stage, fp16={"enabled": True, "initial_scale_power": 4}), way, start=0)
     run.update(factor=torch.inf)
     assert run.train(2) == both_falling(0.5, 8, stop=2)
     run.update(factor=torch.inf)
     assert run.train(2) == both_falling(0.5, 8, 2, 4)
     assert run.engine.skipped_steps == 2
-
-
-@pytest.fixture
-def through_accelerate(monkeypatch):
-    """What `accelerate launch` sets up where there are GPUs."""
-    monkeypatch.setenv("ACCELERATE_USE_DEEPSPEED", "true")
-    assert PartialState(backend="gloo").num_processes == 2
 
 
 @STAGES
@@ -228,15 +180,8 @@ def test_through_accelerate(folder, through_accelerate, stage, own_optimizer):
         engine, optimizer, scheduler = accelerator.prepare(model, optimizer, scheduler)
         assert isinstance(engine, deepspeed.DeepSpeedEngine)
 
-        def update():
-            for _ in range(2):
-                with accelerator.accumulate(engine):
-                    accelerator.backward(engine(BATCH)["loss"])
-                    optimizer.step()
-                    scheduler.step()
-                    optimizer.zero_grad()
-
-        return lambda count: moves_of(model, update, count)
+        update = partial(accumulate, accelerator, engine, optimizer, scheduler)
+        return partial(moves_of, model, update)
 
     train = start()
     assert train(3) == both_falling(0.5, 8, stop=3)
@@ -246,26 +191,6 @@ def test_through_accelerate(folder, through_accelerate, stage, own_optimizer):
     train = start()
     accelerator.load_state(folder)
     assert train(5) == both_falling(0.5, 8, 3)
-
-
-def deepspeed_trainer(folder, settings, **arguments):
-    """Eight updates, of four samples each."""
-    AcceleratorState._reset_state()  # as in a new process: it holds the last DeepSpeed config
-    moves = Moves(positions)
-    trainer, _ = make_trainer(
-        folder,
-        data=samples(32),
-        trainer={"model": Line().float()},
-        moves=moves,
-        deepspeed=settings,
-        optim="adamw_torch",
-        gradient_accumulation_steps=2,
-        use_cpu=False,
-        accelerator_config={"use_configured_state": True},
-        **arguments,
-    )
-    assert trainer.is_deepspeed_enabled and trainer.args.world_size == 2
-    return trainer, moves
 
 
 AUTO_ADAM = {"type": "AdamW", "params": {"lr": "auto", "weight_decay": "auto", "torch_adam": True}}
