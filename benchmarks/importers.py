@@ -20,6 +20,7 @@ sys.path[:0] = [str(TESTS), str(TESTS / "importers")]
 import numpy as np  # noqa: E402
 import peer_runs as peers  # noqa: E402
 import yaml  # noqa: E402
+from tool_runs import TOOL_CASES  # noqa: E402
 
 import lrplan as lp  # noqa: E402
 from lrplan.torch import from_scheduler  # noqa: E402
@@ -31,14 +32,14 @@ def imported(peer, rng, folder):
         scheduler, rates = peers.torch_case(rng)
         # Chained cosines can go below 0, which lrplan refuses.
         return from_scheduler(scheduler, steps=len(rates)) if min(rates) > -1e-15 else None, rates
-    name, text, facts, rates = peers.CASES[peer](rng)
+    name, text, facts, rates = (peers.CASES | TOOL_CASES)[peer](rng)
     (folder / name).write_text(text)
     return lp.load(folder / name, **facts), rates
 
 
 def agreement(configs, folder):
-    print(f"{'peer':<14}{'configs':>8}{'refused':>9}{'as points':>11}{'worst error / peak':>20}")
-    for peer in [*peers.CASES, "torch"]:
+    print(f"{'peer':<16}{'configs':>8}{'refused':>9}{'as points':>11}{'worst error / peak':>20}")
+    for peer in [*peers.CASES, *TOOL_CASES, "torch"]:
         errors, tables = [], 0
         for seed in range(configs):
             schedule, rates = imported(peer, random.Random(10**6 + seed), folder)
@@ -46,7 +47,7 @@ def agreement(configs, folder):
                 printed = lp.parse(str(schedule))
                 errors.append(np.abs(printed.values() - rates).max() / (max(rates) or 1))
                 tables += "interpolate" in str(schedule)
-        print(f"{peer:<14}{configs:>8}{configs - len(errors):>9}{tables:>11}{max(errors):>20.1e}")
+        print(f"{peer:<16}{configs:>8}{configs - len(errors):>9}{tables:>11}{max(errors):>20.1e}")
 
 
 def jobs(steps):
@@ -93,7 +94,7 @@ def best(job):
 
 def speed(folder):
     print("\nFrom a file to the rate of every update, in ms")
-    print(f"{'peer':<14}{'steps':>8}{'load':>9}{'lrplan':>9}{'peer':>10}{'ratio':>8}")
+    print(f"{'peer':<16}{'steps':>8}{'load':>9}{'lrplan':>9}{'peer':>10}{'ratio':>8}")
     for steps in (1000, 100_000):
         for peer, name, text, facts, theirs in jobs(steps):
             path = folder / name
@@ -102,7 +103,7 @@ def speed(folder):
             ours = best(lambda: lp.load(path, **facts).values())  # noqa: B023
             other = best(lambda: theirs(path.read_text()))  # noqa: B023
             print(
-                f"{peer:<14}{steps:>8}{load:>9.2f}{ours:>9.2f}{other:>10.2f}{other / ours:>7.1f}x"
+                f"{peer:<16}{steps:>8}{load:>9.2f}{ours:>9.2f}{other:>10.2f}{other / ours:>7.1f}x"
             )
 
 

@@ -147,6 +147,14 @@ def test_the_default_of_three_epochs_is_taken_only_from_a_known_tool():
             importers.convert(plain | extra, steps_per_epoch=10)
 
 
+def test_a_section_does_not_take_a_default_for_what_is_set_around_it():
+    config = {"epochs": 2, "lr_scheduler": {"sched": "cosine", "lr": 0.1, "warmup_epochs": 0}}
+    with pytest.raises(lp.ScheduleError, match="'epochs' is set outside"):
+        importers.convert(config, steps_per_epoch=10)
+    with pytest.raises(lp.ScheduleError, match="epochs is missing"):
+        importers.convert(config, steps_per_epoch=10, section="lr_scheduler")
+
+
 def test_axolotls_arguments_as_a_tracker_has_them():
     logged = STEPS | {"lr_scheduler_type": "cosine", "lr_quadratic_warmup": False}
     found = importers.convert(logged | {"cosine_min_lr_ratio": 0.1}).schedule
@@ -298,7 +306,9 @@ def test_a_keras_model_that_holds_our_own_schedule(tmp_path):
     model.compile(keras.optimizers.Adam(lp.keras.Schedule(schedule)), "mse")
     model.save(tmp_path / "model.keras")
     assert lp.load(tmp_path / "model.keras") == schedule
-    assert lp.load(Path(__file__).parents[1] / "formats" / "keras-v1.json").total == 100
+    for sample in (Path(__file__).parents[1] / "formats").glob("keras-*.json"):
+        saved = json.loads(sample.read_text())["config"]["schedule"]
+        assert lp.load(sample) == lp.from_dict(saved)
 
 
 HYDRA = """

@@ -61,7 +61,7 @@ class Excerpt(NamedTuple):
     schedule: Schedule
 
 
-class Pointwise(NamedTuple):
+class StepByStep(NamedTuple):
     """The last resort: the rate of each step, for a `setting` that no shape reproduces."""
 
     start: int
@@ -69,7 +69,7 @@ class Pointwise(NamedTuple):
     setting: str
 
 
-Part = Arc | Excerpt | Pointwise
+Part = Arc | Excerpt | StepByStep
 
 
 def tidy(number: float) -> float:
@@ -134,7 +134,9 @@ def assemble(pieces: Iterable[Part], total: int | None, every: int = 1) -> Sched
 
 
 def within(schedule: Schedule, total: int | None, every: int = 1) -> Schedule:
-    if every > 1 and (len(schedule.curve.marks) > 1 or schedule.curve.marks[0][1] != "hold"):
+    """The schedule over `total` steps, changing only `every` so many."""
+    phases = [name for _, name in schedule.curve.marks]
+    if every > 1 and phases != ["hold"]:
         schedule = schedule.stairs(every)
     return schedule if total is None or schedule.total == total else schedule.until(total)
 
@@ -171,63 +173,64 @@ def _carries_on(before: Part, piece: Part) -> bool:
 
 def _family(pieces: Sequence[Part], total: int | None) -> Schedule | None:
     """One family's call, if the pieces are at most a rise and then a fall from the same peak."""
-    arcs = [p for p in pieces if isinstance(p, Arc) and p.whole and p.start <= max(p.begin, 0)]
-    if len(arcs) != len(pieces) or len(arcs) > 2:
+    arcs = [piece for piece in pieces if isinstance(piece, Arc) and piece.whole]
+    uncut = all(each.start <= max(each.begin, 0) for each in arcs)
+    if len(arcs) != len(pieces) or len(arcs) > 2 or not uncut:
         return None
     head, fall = arcs[0], arcs[-1]
-    rises = head.first < head.last
-    if rises and not isinstance(head.shape, str):
+    rises, falls = head.first < head.last, fall.first > fall.last
+    joined = head.first <= head.last == fall.first and head.end <= fall.begin
+    if (rises and not isinstance(head.shape, str)) or (len(arcs) == 2 and not (joined and falls)):
         return None
-    joined = head.first <= head.last == fall.first > fall.last and head.end <= fall.begin
-    if len(arcs) == 2 and not joined:
-        return None
-    wait = int(head.begin) if rises else min(int(fall.begin), 0)
-    peak, rise = max(head.first, head.last), int(head.end - head.begin) if rises else 0
-    named: dict[str, Any] = {}
+    delay = int(head.begin) if rises else min(int(fall.begin), 0)
+    warmup = int(head.end - head.begin) if rises else 0
+    options: dict[str, Any] = {}
     if rises:
-        named.update(warmup=rise, warmup_from=head.first, warmup_shape=head.shape)
-    if fall.first <= fall.last:
-        if total is not None:
-            named.update(total=max(total - wait, rise, 1))
-        schedule = constant(peak, **named)
+        options.update(warmup=warmup, warmup_from=head.first, warmup_shape=head.shape)
+    if falls:
+        schedule = _annealed(head, fall, warmup, int(fall.end) - delay, options)
     else:
-        length, decay = int(fall.end) - wait, int(fall.end - fall.begin)
-        ending: dict[str, Any] = {"end": fall.last, "total": length}
-        if rise + decay < length or fall.shape not in ("cosine", "linear"):
-            if rise + decay == length and not isinstance(fall.shape, str):
-                schedule = polynomial(peak, power=fall.shape, **named, **ending)
-            else:
-                schedule = wsd(peak, decay=decay, shape=fall.shape, **named, **ending)
-        elif head.first and head.shape == fall.shape and 10 * rise >= length:
-            schedule = one_cycle(peak, rise=rise, start=head.first, shape=fall.shape, **ending)
-        else:
-            schedule = (cosine if fall.shape == "cosine" else linear)(peak, **named, **ending)
-    return schedule.shift(-wait) if wait else schedule
+        if total is not None:
+            options.update(total=max(total - delay, warmup, 1))
+        schedule = constant(max(head.first, head.last), **options)
+    return schedule.shift(-delay) if delay else schedule
+
+
+def _annealed(head: Arc, fall: Arc, warmup: int, total: int, options: dict[str, Any]) -> Schedule:
+    peak, decay = fall.first, int(fall.end - fall.begin)
+    ending: dict[str, Any] = {"end": fall.last, "total": total}
+    holds = warmup + decay < total
+    if not holds and not isinstance(fall.shape, str):
+        return polynomial(peak, power=fall.shape, **options, **ending)
+    if holds or fall.shape not in ("cosine", "linear"):
+        return wsd(peak, decay=decay, shape=fall.shape, **options, **ending)
+    long_rise = 10 * warmup >= total
+    if long_rise and head.first and head.shape == fall.shape:
+        return one_cycle(peak, rise=warmup, start=head.first, shape=fall.shape, **ending)
+    return (cosine if fall.shape == "cosine" else linear)(peak, **options, **ending)
 
 
 def _stepped(pieces: Sequence[Part], total: int | None, every: int) -> Schedule | None:
     """`step_decay` or `multistep`, if a straight rise at most is followed by drops of one ratio."""
-    arcs = [piece for piece in pieces if isinstance(piece, Arc)]
-    head, levels = arcs[0] if arcs else None, arcs[1:]
-    if head is None or not levels or len(arcs) < len(pieces):
+    arcs = [piece for piece in pieces if isinstance(piece, Arc) and piece.last]
+    if len(arcs) < max(len(pieces), 2):
         return None
-    rises = head.first < head.last and head.shape == "linear" and every == 1
-    joined = head.begin == 0 and head.whole and head.end <= levels[0].start
-    if not joined or not (rises or head.first == head.last):
-        return None
-    if any(level.first != level.last or not level.last for level in levels) or not head.last:
-        return None
+    head, *levels = arcs
     drops = [level.start for level in levels]
-    gamma = float(f"{levels[0].last / head.last:.6g}")
+    rises = head.first < head.last and head.shape == "linear" and every == 1
+    starts_plainly = (rises or head.first == head.last) and head.begin == 0 and head.whole
+    flat_after = all(level.first == level.last for level in levels) and head.end <= drops[0]
+    if not (starts_plainly and flat_after) or any(drop % every for drop in drops):
+        return None
     ratios = [after.last / before.last for before, after in pairwise(arcs)]
+    gamma = float(f"{ratios[0]:.6g}")
     if gamma >= 1 or not all(math.isclose(ratio, gamma, rel_tol=2e-12) for ratio in ratios):
         return None
-    if any(drop % every for drop in drops):
-        return None
-    rise = (int(head.end), head.first)
-    if total and len(drops) > 3 and drops == list(range(drops[0], total, drops[0])[: len(arcs)]):
-        return endless(step_decay, head.last, total, *rise, every=drops[0], gamma=gamma)
-    return endless(multistep, head.last, total, *rise, milestones=drops, gamma=gamma)
+    warmup = (int(head.end), head.first)
+    regular = total and drops == list(range(drops[0], total, drops[0])[: len(drops) + 1])
+    if regular and len(drops) > 3:
+        return endless(step_decay, head.last, total, *warmup, every=drops[0], gamma=gamma)
+    return endless(multistep, head.last, total, *warmup, milestones=drops, gamma=gamma)
 
 
 def _chained(pieces: Sequence[Part], total: int | None, every: int) -> Schedule:
@@ -261,10 +264,11 @@ def _legs(arc: Arc, stop: int | None, every: int) -> list[Schedule]:
 def _moving(arc: Arc, low: int, high: int, every: int) -> list[Schedule]:
     powered = not isinstance(arc.shape, str)
     if powered and (arc.first < arc.last or not arc.whole):
-        return [tabulate(Pointwise(low, arc.rate, "power"), high, every)]
+        return [tabulate(StepByStep(low, arc.rate, "power"), high, every)]
     if arc.whole and arc.shape != "linear":
         whole = ramp(arc.first, arc.last, over=int(arc.end - arc.begin), shape=arc.shape)
-        return [within(whole.shift(low - int(arc.begin)) if low > arc.begin else whole, high - low)]
+        hidden = low - int(arc.begin)
+        return [within(whole.shift(hidden) if hidden else whole, high - low)]
     # A ramp aims at the step after its last. If the arc ends before that, it stops a step early.
     aim = min(high, math.floor(arc.end))
     first, last = tidy(arc.rate(low)), tidy(arc.rate(aim))
@@ -278,7 +282,7 @@ def _moving(arc: Arc, low: int, high: int, every: int) -> list[Schedule]:
     return [*legs, hold(last, over=1)] if aim < high else legs
 
 
-def check_pointwise(steps: int, setting: str) -> None:
+def check_step_count(steps: int, setting: str) -> None:
     if steps > MAX_TABLE:
         raise ScheduleError(
             f"with this {setting}, the curve is worked out step by step, "
@@ -286,12 +290,12 @@ def check_pointwise(steps: int, setting: str) -> None:
         )
 
 
-def tabulate(table: Pointwise, stop: int, every: int = 1) -> Schedule:
+def tabulate(table: StepByStep, stop: int, every: int = 1) -> Schedule:
     """Straight lines through the rate of every step that is used, less the points on a line."""
     import numpy as np
 
     first = -(-table.start // every) * every
-    check_pointwise((stop - first) // every, table.setting)
+    check_step_count((stop - first) // every, table.setting)
     steps = [*([table.start] if first > table.start else []), *range(first, stop, every)]
     rates = np.array([table.rate(step) for step in steps], dtype=float)
     steps, rates = [*steps, stop], np.append(rates, rates[-1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -158,6 +159,7 @@ class Config:
         places = [base / path for base in (Path.cwd(), *above)] if isinstance(path, str) else []
         return next(filter(os.path.isfile, places), None)
 
+    @cached_property
     def children(self) -> dict[str, Config]:
         """Each mapping directly inside this one."""
         return {

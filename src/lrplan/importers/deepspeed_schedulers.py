@@ -121,10 +121,11 @@ def _after_warmup(kind: str, peak: float, params: Config, facts: Facts) -> Sched
         )
         shape = "log"
     cosine = kind == "WarmupCosineLR"
-    low = (
-        peak * params.number("warmup_min_ratio", 0) if cosine else params.number("warmup_min_lr", 0)
-    )
-    pieces: list[Part] = [arc(low, peak, 1, warmup + (shape == "linear"), shape)]
+    low = params.number("warmup_min_lr", 0)
+    if cosine:
+        low = peak * params.number("warmup_min_ratio", 0)
+    warmed_up = warmup + 1 if shape == "linear" else warmup
+    pieces: list[Part] = [arc(low, peak, 1, warmed_up, shape)]
     if kind == "WarmupLR":
         facts.note("WarmupLR never decays: it holds its peak for the rest of the run.")
         return assemble(pieces, facts.stop(None))
@@ -135,7 +136,7 @@ def _after_warmup(kind: str, peak: float, params: Config, facts: Facts) -> Sched
         floor, end = peak * params.number("cos_min_ratio", 1e-4), max(planned, warmup + 1)
         if low:
             pieces.insert(0, flat(0))
-        pieces.append(arc(peak, floor, warmup, end, "cosine", warmup + (shape == "linear")))
+        pieces.append(arc(peak, floor, warmup, end, "cosine", warmed_up))
     else:
         pieces.append(arc(peak, low, warmup + 1, planned + 1))
     return assemble(pieces, facts.stop(planned))
@@ -178,11 +179,12 @@ def _one_cycle(params: Config, facts: Facts) -> Schedule:
 
 def _stairs(first: float, last: float, begin: float, end: float, stairs: int) -> Iterator[Part]:
     """Each stair is at the lower of its two ends, so a fall takes its first one at once."""
-    falling, tread, height = begin > 0, (end - begin) / stairs, (last - first) / stairs
+    falling = begin > 0
+    tread, height = (end - begin) / stairs, (last - first) / stairs
     if tread % 1 == begin % 1 == 0 and stairs > 2:
-        top = tidy(first + falling * height)
-        line = ramp(top, last, over=int(tread) * (stairs - falling))
-        yield Excerpt(int(begin) + falling, within(line, None, every=int(tread)))
+        taken = 1 if falling else 0
+        line = ramp(tidy(first + taken * height), last, over=int(tread) * (stairs - taken))
+        yield Excerpt(int(begin) + taken, within(line, None, every=int(tread)))
         return
     for index in range(stairs):
         edge = begin + (end - begin) * index / stairs

@@ -65,7 +65,7 @@ class Facts:
 
     def steps_in(self, epochs: float, source: str) -> int | None:
         """The steps in a run of `epochs`, if the facts tell."""
-        per_epoch = self.get("steps_per_epoch")
+        per_epoch = self.run.steps_per_epoch
         if per_epoch is None:
             return self.run.steps
         return self.agree("steps", math.ceil(epochs * per_epoch), f"{source} times the epoch")

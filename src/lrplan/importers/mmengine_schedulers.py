@@ -20,10 +20,10 @@ from lrplan.importers.arcs import (
     Arc,
     Excerpt,
     Part,
-    Pointwise,
+    StepByStep,
     arc,
     assemble,
-    check_pointwise,
+    check_step_count,
     flat,
     tidy,
 )
@@ -250,7 +250,7 @@ def _parts(acting: list[_Acting], rate: float, total: int) -> Iterator[Part]:
         floors = [each.floor for each in moving if each.floor]
         if floors and (len(moving) > 1 or rate < floors[0]):  # no formula, or one from below 0
             rates = _step_by_step(rate, start, stop, moving)
-            yield Pointwise(start, rates.__getitem__, "param_scheduler")
+            yield StepByStep(start, rates.__getitem__, "param_scheduler")
             rate = rates[stop - 1]
             continue
         yield _part(rate, start, stop, moving)
@@ -259,7 +259,7 @@ def _parts(acting: list[_Acting], rate: float, total: int) -> Iterator[Part]:
 
 
 def _step_by_step(rate: float, start: int, stop: int, moving: list[_Acting]) -> dict[int, float]:
-    check_pointwise(stop - start, "param_scheduler")
+    check_step_count(stop, "param_scheduler")
     rates = {start: rate}
     for step in range(start + 1, stop):
         rates[step] = _advanced(rates[step - 1], step, moving)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from lrplan.core.errors import ScheduleError, quoted, unknown
 from lrplan.core.schedule import Schedule
-from lrplan.importers import evidence
+from lrplan.importers import rate_names
 from lrplan.importers.config import Config, normal_name
 from lrplan.importers.facts import Facts
 from lrplan.importers.formats import FORMATS, Format, deepspeed_config
 from lrplan.importers.questions import IDENTIFY, NoSchedule, Question
 
 MAX_DEPTH = 3
+MAX_SECTIONS = 50_000
+MAX_COMPARED = 100
 Place = tuple[str, ...]
 
 
@@ -28,11 +31,13 @@ def find_schedule(root: Config, facts: Facts) -> tuple[str, Schedule]:
     if "log_history" in root.names:
         raise NoSchedule("it is a log. 'lrplan identify' recovers the schedule from one.")
     root = _chosen_section(root, facts.get("section"))
+    if next(islice(_walk(root), MAX_SECTIONS, None), None):
+        raise NoSchedule(f"a config may have {MAX_SECTIONS:,} sections. Keep only the schedule's.")
     formats = _chosen_formats(facts.get("tool"))
     matches = list(_matches(root, (), formats))
     if not matches and len(formats) == 1:
         matches = [_named_outright(root, formats[0])]
-    if not matches and deepspeed_config.has_its_names(root) and not evidence.rate_setting(root):
+    if not matches and deepspeed_config.has_its_names(root) and not rate_names.rate_setting(root):
         raise deepspeed_config.without_scheduler()
     if not matches:
         raise NoSchedule(
@@ -48,7 +53,7 @@ def find_schedule(root: Config, facts: Facts) -> tuple[str, Schedule]:
 
 def _chosen_section(root: Config, path: str | None) -> Config:
     for name in map(normal_name, path.split(".") if path else ()):
-        children = root.children()
+        children = root.children
         if name not in children:
             raise unknown("section", name, children)
         root = children[name]
@@ -69,22 +74,22 @@ def _matches(config: Config, place: Place, formats: Sequence[Format]) -> Iterato
     recognised = next((each for each in formats if each.recognises(config)), None)
     if recognised:
         yield _Match(place, config, recognised)
-    elif len(place) < MAX_DEPTH and not evidence.is_profiler(place):
-        for name, child in config.children().items():
+    elif len(place) < MAX_DEPTH and not rate_names.is_profiler(place):
+        for name, child in config.children.items():
             yield from _matches(child, (*place, name), formats)
 
 
 def _walk(config: Config, place: Place = ()) -> Iterator[tuple[Place, Config]]:
-    if len(place) <= MAX_DEPTH and not evidence.is_profiler(place):
+    if len(place) <= MAX_DEPTH and not rate_names.is_profiler(place):
         yield place, config
-        for name, child in config.children().items():
+        for name, child in config.children.items():
             yield from _walk(child, (*place, name))
 
 
 def _named_outright(root: Config, named: Format) -> _Match:
     """The first section that speaks of the rate, for a tool that left no evidence of itself."""
     for place, config in _walk(root):
-        if evidence.rate_setting(config):
+        if rate_names.rate_setting(config):
             return _Match(place, config, named)
     return _Match((), root, named)
 
@@ -109,10 +114,10 @@ def _check_alike(matches: list[_Match], facts: Facts) -> None:
             return str(error)
 
     expected = outcome(matches[0])
-    if any(outcome(match) != expected for match in matches[1:]):
+    if len(matches) > MAX_COMPARED or any(outcome(match) != expected for match in matches[1:]):
         kind = "commands" if matches[0].config.script else "sections"
         names = ", ".join(quoted(".".join(match.place)) for match in matches[:20])
-        reason = f"it has several {kind} with schedules that differ: {names}"
+        reason = f"it has several {kind} with schedules of their own: {names}"
         raise Question(reason, {"section": None}, "To choose one, give")
 
 
@@ -125,7 +130,7 @@ def _check_alone(root: Config, places: list[Place], match: _Match) -> None:
         if inside or merged:
             continue
         others = {name: value for name, value in config.values.items() if name not in match.place}
-        if name := evidence.rate_setting(Config(others)):
+        if name := rate_names.rate_setting(Config(others)):
             where = "command (does a line lack its backslash?)" if config.script else "section"
             raise Question(
                 f"{quoted(config.spelt(name))} is set outside the schedule's own {where}, "

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
-from lrplan.importers import deepspeed_schedulers, evidence, get_scheduler
+from lrplan.importers import deepspeed_schedulers, get_scheduler, rate_names
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts, release
 from lrplan.importers.get_scheduler import SchedulerCall
@@ -24,7 +23,6 @@ _GONE_IN_5 = {
     "evaluation_strategy", "fp16_opt_level", "half_precision_backend", "jit_mode_eval",
     "past_index", "save_safetensors", "use_legacy_prediction_loop", "use_mps_device",
 }  # fmt: skip
-_COUNTS_EPOCHS = re.compile(r"((n|num|max|total|train)_)*epochs?")
 _CONFIG_FILES = (".yaml", ".yml", ".json")
 
 
@@ -41,7 +39,7 @@ def scheduler_call(
     config: Config, facts: Facts, defaults: ToolDefaults, own: Collection[str] = ()
 ) -> SchedulerCall:
     """What the Trainer passes to `get_scheduler`. `own` are the tool's other rate settings."""
-    evidence.check_settings(config, facts, defaults.tool, {*ARGUMENTS, *own})
+    rate_names.check_settings(config, facts, defaults.tool, {*ARGUMENTS, *own})
     _check_complete(config)
     peak = facts.peak(config, "learning_rate", defaults.learning_rate)
     kind = get_scheduler.kind_in(config, "lr_scheduler_type", defaults.kind)
@@ -73,7 +71,7 @@ def length(
         return facts.steps_in(config.positive(epochs), config.spelt(epochs))
     if facts.run.steps or facts.run.steps_per_epoch is None:
         return facts.run.steps
-    if default_epochs is None or any(map(_COUNTS_EPOCHS.fullmatch, config.values)):
+    if default_epochs is None or any(map(rate_names.counts_epochs, config.values)):
         raise ask(f"the file has no {epochs} or {steps}", "steps")
     facts.note(f"the file has no {epochs} or {steps}, so this runs {default_epochs} epochs.")
     return facts.steps_in(default_epochs, "the default of epochs")

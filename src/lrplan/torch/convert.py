@@ -14,7 +14,7 @@ from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule, as_schedule
 from lrplan.importers import ImportNote, get_scheduler, torch_classes
-from lrplan.importers.arcs import Pointwise, tabulate, tidy
+from lrplan.importers.arcs import StepByStep, tabulate, tidy
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.questions import ask, cannot_reproduce
@@ -104,7 +104,7 @@ def _convert(scheduler: Any, group: int, total: int | None, facts: Facts) -> Sch
         if total is None:
             why = f"this {name} has no known formula, so a copy is run step by step"
             raise ask(why, "steps") from None
-        return tabulate(Pointwise(0, replay(scheduler, group), name), total)
+        return tabulate(StepByStep(0, replay(scheduler, group), name), total)
 
 
 def _drawn(scheduler: Any, group: int, facts: Facts, total: int | None) -> Drawn:
@@ -127,7 +127,7 @@ def _drawn(scheduler: Any, group: int, facts: Facts, total: int | None) -> Drawn
         if kind not in (stock.LambdaLR, stock.CyclicLR):
             raise _NoFormula from None
     if total is not None:
-        return tabulate(Pointwise(0, rate_at(scheduler, group), kind.__name__), total)
+        return tabulate(StepByStep(0, rate_at(scheduler, group), kind.__name__), total)
     facts.note(f"this {kind.__name__} is kept as a function. For a text form, give steps=.")
     return as_schedule(rate_at(scheduler, group))
 

@@ -7,8 +7,8 @@ import math
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.phases import ramp
-from lrplan.importers import evidence, get_scheduler, torch_classes, trainer_rules
-from lrplan.importers.arcs import Excerpt, Part, Pointwise, arc, assemble
+from lrplan.importers import get_scheduler, rate_names, torch_classes, trainer_rules
+from lrplan.importers.arcs import Excerpt, Part, StepByStep, arc, assemble
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.get_scheduler import SchedulerCall
@@ -54,7 +54,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
     if "lr_scheduler" not in config and not config.names & _ONLY_AXOLOTL:
         facts.confirm("axolotl", "it names no lr_scheduler and shows no tool")
     _check_restarts(config)
-    evidence.check_settings(config, facts, "axolotl", _SETTINGS)
+    rate_names.check_settings(config, facts, "axolotl", _SETTINGS)
     total = facts.run.steps
     if config.signed("max_steps", -1) > 0:
         total = facts.agree("steps", config.whole("max_steps"), "max_steps")
@@ -183,4 +183,4 @@ def _rex(peak: float, floor: float, warmup: int, total: int) -> list[Part]:
         left = (total - step - 1) / max(total - warmup, 1)
         return floor + (peak - floor) * left / (0.1 + 0.9 * left)
 
-    return [arc(0, peak, -1, warmup - 1), Pointwise(warmup, rate, "lr_scheduler")]
+    return [arc(0, peak, -1, warmup - 1), StepByStep(warmup, rate, "lr_scheduler")]

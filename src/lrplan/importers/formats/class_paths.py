@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Schedule
-from lrplan.importers import evidence, torch_classes
+from lrplan.importers import rate_names, torch_classes
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.questions import IDENTIFY, Question, ask, cannot_reproduce
@@ -68,7 +68,7 @@ def _walk(config: Config, place: Place = ()) -> Iterator[tuple[Place, Config]]:
     """Every section, but for those inside a scheduler."""
     yield place, config
     if len(place) < _MAX_DEPTH and not _is_scheduler(config):
-        for name, child in config.children().items():
+        for name, child in config.children.items():
             yield from _walk(child, (*place, name))
 
 
@@ -106,10 +106,10 @@ def _check_nothing_else_acts(config: Config, places: list[Place], facts: Facts) 
     for place, section in _walk(config):
         if callback := _SETS_THE_RATE.search(str(section.get("callbacks"))):
             raise cannot_reproduce(f"the callback {callback[0]}", "it sets the rate itself")
-        if place in places or evidence.is_profiler(place):
+        if place in places or rate_names.is_profiler(place):
             continue
         for name in section.values:
-            warms_up = "warm" in name and evidence.is_scheduling(name)
+            warms_up = "warm" in name and rate_names.is_scheduling(name)
             switched_off = _SWITCH.fullmatch(name) and not section.is_on(name)
             if switched_off or (warms_up and section.is_on(name)):
                 facts.confirm(tool, f"it sets {quoted(name)} beside PyTorch's scheduler")

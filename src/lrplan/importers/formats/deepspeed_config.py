@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lrplan.core.schedule import Schedule
-from lrplan.importers import deepspeed_schedulers, evidence
+from lrplan.importers import deepspeed_schedulers, rate_names
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.questions import NoSchedule
@@ -14,7 +14,7 @@ _ONLY_DEEPSPEED = {"zero_optimization", "train_micro_batch_size_per_gpu", "steps
 def recognises(config: Config) -> bool:
     if config.names & {"learning_rate", "lr_scheduler_type"}:
         return False  # a script's own arguments, which decide whether DeepSpeed is used
-    scheduler = config.children().get("scheduler")
+    scheduler = config.children.get("scheduler")
     if scheduler is None:
         return False
     known = deepspeed_schedulers.is_known(scheduler.get("type"))
@@ -28,7 +28,7 @@ def has_its_names(config: Config) -> bool:
 def convert(config: Config, facts: Facts) -> Schedule:
     if "scheduler" not in config:
         raise without_scheduler()
-    evidence.check_settings(config, facts, "deepspeed", {"scheduler"})
+    rate_names.check_settings(config, facts, "deepspeed", {"scheduler"})
     return deepspeed_schedulers.schedule(config, facts)
 
 

@@ -7,7 +7,7 @@ import math
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import exponential
-from lrplan.importers import deepspeed_schedulers, evidence
+from lrplan.importers import deepspeed_schedulers, rate_names
 from lrplan.importers.arcs import Excerpt, Part, arc, assemble, flat, half_waves, tidy
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
@@ -20,12 +20,12 @@ _HALVING = 0.693  # its logarithm of 2
 
 
 def recognises(config: Config) -> bool:
-    optimizer = config.children().get("optimizer", Config({}))
+    optimizer = config.children.get("optimizer", Config({}))
     return bool(config.names & _LENGTHS) and optimizer.has_section("params")
 
 
 def convert(config: Config, facts: Facts) -> Schedule:
-    evidence.check_settings(config, facts, "gpt-neox", _SETTINGS)
+    rate_names.check_settings(config, facts, "gpt-neox", _SETTINGS)
     total = _length(config, facts)
     optimizer = config.section("optimizer")
     if optimizer.text("type", "adam").lower() == "onebitadam":  # it leaves the rate to DeepSpeed

@@ -18,7 +18,7 @@ from lrplan.importers.formats import own_forms
 from lrplan.importers.questions import NoSchedule, cannot_reproduce
 from lrplan.spec.data import from_dict
 
-_OURS = "lrplan>Schedule"
+_OURS = ("lrplan>Schedule", "lrplan>LiveRate")
 _DECAYING = ("initial_learning_rate", "decay_steps")
 _SETTINGS = {
     "CosineDecay": (*_DECAYING, "alpha", "warmup_target", "warmup_steps"),
@@ -37,7 +37,7 @@ _SETTINGS = {
 
 
 def recognises(config: Config) -> bool:
-    rate = config.children().get("learning_rate", config)
+    rate = config.children.get("learning_rate", config)
     return {"class_name", "config"} <= rate.names
 
 
@@ -59,7 +59,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
         config = inner.section("learning_rate")
     if "class_name" not in config or "layers" in inner:
         raise NoSchedule("this Keras model was saved without an optimizer's settings.")
-    if config.get("registered_name") == _OURS:
+    if config.get("registered_name") in _OURS:
         return own_forms.bound(from_dict(config.section("config").value("schedule")), facts)
     kind = config.text("class_name")
     if kind not in _SETTINGS or "keras" not in config.text("module", "keras"):
@@ -82,7 +82,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
 
 def _is_ours(optimizer: Config) -> bool:
     """lrplan's own schedule counts updates, whatever the accumulation."""
-    return optimizer.children().get("learning_rate", optimizer).get("registered_name") == _OURS
+    return optimizer.children.get("learning_rate", optimizer).get("registered_name") in _OURS
 
 
 def _plain(value: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
-from lrplan.importers import evidence, get_scheduler, trainer_rules
+from lrplan.importers import get_scheduler, rate_names, trainer_rules
 from lrplan.importers.arcs import endless
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
@@ -50,7 +50,7 @@ def _v1(config: Config, facts: Facts) -> Schedule:
     if "lr_scheduler_config" in config:
         raise cannot_reproduce("lr_scheduler_config", "it names a plugin")
     own = {"max_steps", "lr_scheduler_config"}
-    evidence.check_settings(config, facts, "llama-factory", own)
+    rate_names.check_settings(config, facts, "llama-factory", own)
     facts.note("with no lr_scheduler_config, LLaMA-Factory's v1 trainer keeps the rate constant.")
     peak = facts.peak(config, "learning_rate", 1e-4)
     return endless(constant, peak, trainer_rules.length(config, facts))

@@ -27,7 +27,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
     if (kind := hook.text("type", _HOOK)).rpartition(".")[2] != _HOOK:
         raise cannot_reproduce(f"the hook {quoted(kind)}", f"its curve is code. {IDENTIFY}")
     wrapper = config.section("optim_wrapper")
-    if "optimizer" not in wrapper and len(wrapper.children()) > 1:
+    if "optimizer" not in wrapper and len(wrapper.children) > 1:
         raise cannot_reproduce("optim_wrapper", f"it has several optimizers. {IDENTIFY}")
     if wrapper.is_on("paramwise_cfg") or "constructor" in wrapper:
         facts.note("optim_wrapper may give some parameters another rate. This is the main one.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lrplan.core.schedule import Schedule
-from lrplan.importers import evidence, get_scheduler, trainer_rules
+from lrplan.importers import get_scheduler, rate_names, trainer_rules
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.get_scheduler import SchedulerCall
@@ -17,7 +17,7 @@ def recognises(config: Config) -> bool:
 
 
 def convert(config: Config, facts: Facts) -> Schedule:
-    evidence.check_settings(config, facts, "no-trainer", {*_OWN, "lr_scheduler_type"})
+    rate_names.check_settings(config, facts, "no-trainer", {*_OWN, "lr_scheduler_type"})
     kind = get_scheduler.kind_in(config, "lr_scheduler_type", "linear")
     peak = facts.peak(config, "learning_rate", 5e-5)
     warmup = facts.agree("warmup_steps", config.whole("num_warmup_steps", 0), "num_warmup_steps")

@@ -13,12 +13,12 @@ from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant, multistep, step_decay
 from lrplan.families.phases import ramp
-from lrplan.importers import arcs, evidence
+from lrplan.importers import arcs, rate_names
 from lrplan.importers.arcs import (
     Arc,
     Excerpt,
     Part,
-    Pointwise,
+    StepByStep,
     arc,
     assemble,
     endless,
@@ -70,7 +70,7 @@ def recognises(config: Config) -> bool:
 
 
 def _check_tool(config: Config, facts: Facts) -> None:
-    evidence.check_settings(config, facts, "timm", _SETTINGS)
+    rate_names.check_settings(config, facts, "timm", _SETTINGS)
     for name in sorted(config.names & _OF_DEIT):
         facts.confirm("timm", f"{config.spelt(name)!r} is no setting of timm")
     if config.script:
@@ -96,7 +96,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
         config.number("warmup_lr", 1e-5),
         warmup,
         warmup if config.switch("warmup_prefix") else 0,
-        config.whole("epochs", 300, least=1) * per_epoch,
+        config.whole("epochs", None if config.nested else 300, least=1) * per_epoch,
         per_epoch,
         1 if config.switch("sched_on_updates") else per_epoch,
     )
@@ -167,7 +167,8 @@ def _stepped(kind: str, run: _Timing, config: Config, facts: Facts) -> Schedule:
                 step_decay, run.peak, total, warmup, run.start, every=steps, gamma=gamma
             )
             return within(schedule, total, run.tick if warmup else 1)
-        ticks = list(islice(takewhile(lambda t: t * run.tick < total, _drops(every)), 100_001))
+        in_the_run = takewhile(lambda tick: tick * run.tick < total, _drops(every))
+        ticks = list(islice(in_the_run, 100_001))
         if len(ticks) > 100_000:
             raise cannot_reproduce("decay_epochs", "it makes over 100,000 drops")
     # With no warmup, the optimizer's own rate stands until the scheduler is first stepped.
@@ -220,9 +221,9 @@ def _cycles(kind: str, run: _Timing, config: Config, facts: Facts) -> tuple[list
     return pieces, run.prefix + ticks * run.tick
 
 
-def _bent(cycle: Arc, power: float) -> Pointwise:
+def _bent(cycle: Arc, power: float) -> StepByStep:
     unit = cycle._replace(begin=0, end=1)
-    return Pointwise(cycle.start, lambda step: unit.rate(cycle.share(step) ** power), "lr_k_decay")
+    return StepByStep(cycle.start, lambda step: unit.rate(cycle.share(step) ** power), "lr_k_decay")
 
 
 def _stable_decay(kind: str, run: _Timing, config: Config, facts: Facts) -> tuple[list[Part], int]:
@@ -257,5 +258,5 @@ def _stable_decay(kind: str, run: _Timing, config: Config, facts: Facts) -> tupl
         def rate(step: int) -> float:
             return run.floor + (stable(step) - run.floor) * fading(step - begin)
 
-        pieces.append(Pointwise(begin, rate, "min_lr"))
+        pieces.append(StepByStep(begin, rate, "min_lr"))
     return [*pieces, flat(run.floor, end)], end

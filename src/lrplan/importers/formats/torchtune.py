@@ -5,7 +5,7 @@ from __future__ import annotations
 from lrplan.core.errors import quoted
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
-from lrplan.importers import evidence, get_scheduler
+from lrplan.importers import get_scheduler, rate_names
 from lrplan.importers.arcs import endless
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
@@ -14,11 +14,11 @@ from lrplan.importers.questions import cannot_reproduce
 
 
 def recognises(config: Config) -> bool:
-    return "_component_" in config.children().get("optimizer", ())
+    return "_component_" in config.children.get("optimizer", ())
 
 
 def convert(config: Config, facts: Facts) -> Schedule:
-    evidence.check_settings(config, facts, "torchtune", {"lr_scheduler", "lr", "num_steps"})
+    rate_names.check_settings(config, facts, "torchtune", {"lr_scheduler", "lr", "num_steps"})
     peak, total = facts.peak(config.section("optimizer"), "lr"), _length(config, facts)
     if "lr_scheduler" not in config:
         facts.note("with no lr_scheduler, torchtune keeps the rate constant.")

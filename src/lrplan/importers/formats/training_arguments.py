@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from lrplan.core.schedule import Schedule
-from lrplan.importers import evidence, trainer_rules
+from lrplan.importers import rate_names, trainer_rules
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
 from lrplan.importers.trainer_rules import ARGUMENTS, ToolDefaults
@@ -39,7 +39,7 @@ def recognises(config: Config) -> bool:
     if config.nested and not config.names & _UNUSUAL:
         return False
     resembles = len(config.names & (ARGUMENTS | _UNUSUAL)) > 1
-    return resembles and not evidence.foreign_settings(config, ARGUMENTS)
+    return resembles and not rate_names.foreign_settings(config, ARGUMENTS)
 
 
 def convert(config: Config, facts: Facts) -> Schedule:
@@ -70,10 +70,10 @@ def _is_the_trainers(config: Config) -> bool:
 
 def _check_sections(config: Config, facts: Facts) -> None:
     """The Trainer's arguments are flat, so a section about the rate is some other script's."""
-    for name, section in config.children().items():
+    for name, section in config.children.items():
         known = name in ("lr_scheduler_kwargs", "deepspeed", "hf_deepspeed_config")
         merged = section.names <= config.names  # defaults, taken in with YAML's merge key
-        if known or merged or evidence.is_profiler((name,)):
+        if known or merged or rate_names.is_profiler((name,)):
             continue
-        if setting := evidence.rate_setting(section):
+        if setting := rate_names.rate_setting(section):
             facts.confirm("transformers", f"its section {name!r} sets {setting!r}")

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
 from lrplan.families.endless import constant
-from lrplan.importers import evidence
+from lrplan.importers import rate_names
 from lrplan.importers.arcs import arc, assemble, endless, within
 from lrplan.importers.config import Config
 from lrplan.importers.facts import Facts
@@ -25,12 +24,11 @@ def recognises(config: Config) -> bool:
 def convert(config: Config, facts: Facts) -> Schedule:
     if not config.names & _ONLY_ULTRALYTICS and not {"cos_lr", "epochs"} <= config.names:
         facts.confirm("ultralytics", "other YOLO trainers have these settings too")
-    if "epochs" not in config and config.nested:
-        raise ScheduleError("its section about the rate has no epochs. Give the run's args.yaml.")
-    evidence.check_settings(config, facts, "ultralytics", _SETTINGS)
+    rate_names.check_settings(config, facts, "ultralytics", _SETTINGS)
     if config.is_on("time"):
         raise cannot_reproduce("time", "it works the epochs out again as the run goes on")
-    epochs, peak = config.whole("epochs", 100, least=1), _peak(config, facts)
+    epochs = config.whole("epochs", None if config.nested else 100, least=1)
+    peak = _peak(config, facts)
     batches = facts.need(
         "steps_per_epoch", "Ultralytics counts in epochs, so this needs their batches"
     )

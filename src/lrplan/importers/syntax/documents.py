@@ -46,7 +46,7 @@ def read_text(path: Path) -> str:
         raise Unreadable("it is binary or compressed. Give a JSON, YAML or text file.")
     if text.isspace() or not text:
         raise Unreadable("it is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _keras_config(path: Path) -> str:

@@ -71,9 +71,8 @@ def tokens(script: str) -> Iterator[str]:
         elif token["sign"]:
             yield token["sign"]
             while heredocs and token["sign"] == "\n":
-                last = re.compile(rf"^[ \t]*{heredocs.pop(0)}[ \t]*$", re.MULTILINE).search(
-                    script, at
-                )
+                closer = re.compile(rf"^[ \t]*{heredocs.pop(0)}[ \t]*$", re.MULTILINE)
+                last = closer.search(script, at)
                 at = last.end() if last else len(script)
 
 

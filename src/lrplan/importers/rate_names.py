@@ -15,6 +15,7 @@ _SCHEDULING = re.compile(
     r"|^(min|max|end|final|peak|base|init|initial|unscale)_(lr|learning_rate)"
     r"|^(max|num|total)_(train(ing)?_)?(steps|iters)$"
 )
+_EPOCHS = re.compile(r"((n|num|max|total|train)_)*epochs")
 _OTHER_CLOCKS = re.compile(r"(^|_)(profil\w+|ema|kl|temp\w*|beta|mmap|data\w*|noise|galore)_")
 _OTHER_RATES = re.compile(
     r"_lr$|_lr_|_learning_rate$|^lr_groups$|^learning_rate_|layer\w{0,12}decay"
@@ -24,6 +25,10 @@ _OTHER_RATES = re.compile(
 def is_scheduling(name: str) -> bool:
     """Whether tools give this name to a setting that changes the rate."""
     return bool(_SCHEDULING.search(name)) and not _OTHER_CLOCKS.search(name)
+
+
+def counts_epochs(name: str) -> bool:
+    return bool(_EPOCHS.fullmatch(name))
 
 
 def foreign_settings(config: Config, own: Collection[str]) -> list[str]:
@@ -45,7 +50,7 @@ def check_settings(config: Config, facts: Facts, tool: str, own: Collection[str]
 def rate_setting(config: Config) -> str | None:
     """A setting in force that bears on the rate, if this section has one."""
     for name in filter(config.is_on, config.values):
-        if name in ("learning_rate", "num_train_epochs") or is_scheduling(name):
+        if name == "learning_rate" or counts_epochs(name) or is_scheduling(name):
             return name
     return None
 
