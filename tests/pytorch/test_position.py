@@ -442,3 +442,13 @@ def test_one_tensor_rate_for_two_optimizers():
     schedulers = [Scheduler(optimizers[0], S), Scheduler(optimizers[1], "constant(0.05)")]
     used = [train(*parts, 2) for parts in zip(weights, optimizers, schedulers, strict=True)]
     assert used == [close_to(RATES[:2]), close_to([0.05, 0.05])]
+
+
+def test_a_finished_run_loaded_after_a_new_start():
+    first = run_on()
+    first.train(10)
+    second = run_on(start=0).resume(first.save(), "O")
+    with pytest.raises(lp.ScheduleError, match=r"seek\(0\) after loading"):
+        second.update()
+    second.scheduler.seek(0)
+    assert second.train(2) == close_to(RATES[:2])

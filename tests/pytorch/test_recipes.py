@@ -190,3 +190,22 @@ def test_a_setting_is_not_dropped_at_a_resume():
     first.train(2)
     second = Run(None, [1.0]).resume(first.save(), "OB", S)
     assert second.optimizer.param_groups[0]["momentum"] == 0.9
+
+
+def test_a_call_after_each_optimizer_is_asked_about():
+    pair = Pair().build()
+    with pytest.raises(lp.ScheduleError, match="after all have stepped"):
+        for run in pair.runs:
+            run.update()
+            pair.scheduler.step()
+
+
+def test_a_checkpoint_saved_before_its_tokens_were_counted():
+    plan = "linear(0.5, total=1000 tok)"
+    first = Run(plan, count="tokens")
+    first.update()
+    second = Run(None).resume(first.save(), "BOS", plan, count="tokens")
+    with pytest.raises(lp.ScheduleError, match=r"Call step\(seen=...\) once"):
+        second.update()
+    second.scheduler.step(seen=200)
+    assert second.update() == close_to([0.4])

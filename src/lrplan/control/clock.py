@@ -55,6 +55,7 @@ class Clock:
                     "run: after a resume, count on from scheduler.seen."
                 )
             self.position = seen
+            self.doubt = None
         self.updates = 0
 
     def seek(self, position: int, *, is_certain: bool = True) -> None:
@@ -67,16 +68,22 @@ class Clock:
         return self.position + (self.updates if self.count == "updates" else 0)
 
     def is_call_due(self) -> bool:
-        """Whether calls are counted, and as many updates have passed as did before the last one."""
+        """Whether `step()` is about to move the position by more than a checkpoint can know."""
+        if self.count in ("tokens", "samples"):
+            return self.updates > 0
         return self.count == "calls" and 0 < self.updates_per_call <= self.updates
 
     def expect_call(self) -> None:
-        self.is_certain = False
-        self.doubt = (
-            "the checkpoint was saved just before a call of scheduler.step(), and the run has "
-            "resumed without it. Call step() once after loading. To use the last rate again, "
-            f"call scheduler.seek({self.position})."
+        call = "step()" if self.count == "calls" else "step(seen=...)"
+        self.question(
+            f"the checkpoint was saved just before a call of scheduler.{call}, and the run has "
+            f"resumed without it. Call {call} once after loading. To use the last rate again, "
+            "call scheduler.seek(scheduler.last_epoch)."
         )
+
+    def question(self, doubt: str) -> None:
+        self.doubt = doubt
+        self.is_certain = False
 
     def check_second_update(self) -> None:
         """An update is about to follow another at the same rate."""

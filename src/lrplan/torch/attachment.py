@@ -40,8 +40,7 @@ def start(driver: Driver, optimizers: Sequence[Any]) -> None:
             groups = history.afresh(inner[index].param_groups, groups, keeps_own=keeps_own)
         driver.roster.expect(index, groups)
     if carries_on and (doubt := _doubt(driver, inner)):
-        driver.clock.doubt = doubt
-        driver.clock.is_certain = False
+        driver.clock.question(doubt)
     _part_from_other_runs(inner)
     driver.writer.meet(inner, mid_run=False)
     driver.writer.keep_outside_writes()

@@ -99,11 +99,21 @@ def resume(
     driver.timetable.followed = schedules
     driver.timetable.is_refitted = has_begun and saved.planned == forms(driver.timetable.wanted)
     driver.seek(saved.position, is_certain=is_ours and has_begun)
-    if saved.is_call_due and driver.clock.count == "calls":
+    if saved.is_call_due and driver.clock.count == saved.count:
         driver.clock.expect_call()
+    elif driver.clock.start is not None and _has_ended_at_zero(driver):
+        driver.clock.question(
+            "start= was given, but a checkpoint loaded since then stands where the schedule has "
+            "ended at 0. To begin again, call scheduler.seek(0) after loading."
+        )
     if driver.plateau and saved.plateau:
         driver.plateau.restore(saved.plateau)
     driver.writer.resume_at(max(saved.position, 0), driver.gain)
+
+
+def _has_ended_at_zero(driver: Driver) -> bool:
+    schedule = driver.timetable.first
+    return driver.is_finished and schedule(driver.timetable.total or 0) == 0
 
 
 def hook_into(optimizer: Optimizer, driver: Driver, index: int) -> list[RemovableHandle]:

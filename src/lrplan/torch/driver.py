@@ -92,6 +92,8 @@ class Driver:
             self.is_careful = True
             self.idle.note(self.optimizers, clock)
             return
+        if clock.count == "updates":
+            self.updates.refuse_taking_turns()
         self._meet_new_groups()
         self.writer.keep_outside_writes()
         clock.step(seen)

@@ -7,6 +7,8 @@ from typing import Any
 from torch import Tensor
 from torch.optim import Optimizer
 
+from lrplan.core.errors import ScheduleError
+
 
 class Updates:
     """The optimizers' steps since `scheduler.step()` was last called."""
@@ -16,6 +18,7 @@ class Updates:
         """Whether a subclass has called its parent's `step()`, which fires the hooks again."""
         self.is_empty = False
         """Whether a trainer has said that the step under way has no gradients."""
+        self._opening_rounds: list[set[int]] = []
         self._first_weights: dict[int, int] = {}
         self.clear()
 
@@ -46,6 +49,17 @@ class Updates:
         self.depth = max(self.depth - 1, 0)
         self._stepped.add(index)
         self._overflows.append(self.is_empty or getattr(optimizer, "found_inf", None))
+
+    def refuse_taking_turns(self) -> None:
+        """With a call after each optimizer, a round of updates could be one step or several."""
+        if self._stepped and len(self._opening_rounds) < 2:
+            if self._opening_rounds and self._stepped.isdisjoint(self._opening_rounds[0]):
+                raise ScheduleError(
+                    "scheduler.step() was called after one optimizer, and then after another. Call "
+                    "it once, after all have stepped. For each call to be a step of the schedule, "
+                    'give count="calls".'
+                )
+            self._opening_rounds.append(set(self._stepped))
 
     def were_all_skipped(self) -> bool:
         """Under a gradient scaler, a fused optimizer steps even on overflow, and does nothing."""
