@@ -82,9 +82,10 @@ $(STACKS)/%/done: tests/stacks/environments/%.txt $(VENV)/dev.done
 	touch $@
 
 # uv, because this torch brings 2.5 GB of CUDA libraries and pip fetches one file at a time.
-$(STACKS)/lowest/done: tests/stacks/lower_bounds.py $(VENV)/dev.done
+$(STACKS)/lowest/done: tests/stacks/environments/lowest.txt $(VENV)/dev.done
 	$(OLDEST_PYTHON) -m venv --clear --without-pip $(@D)
-	$(BIN)/python $< > $(@D)/bounds.txt
+	$(BIN)/python tests/stacks/lower_bounds.py > $(@D)/bounds.txt
 	UV_HTTP_TIMEOUT=300 $(BIN)/uv pip install --quiet --python $(@D)/bin/python \
-		--requirement $(@D)/bounds.txt --editable . hypothesis pytest pytest-xdist
+		--requirement $(@D)/bounds.txt --requirement $< --editable .
+	ln -s $(abspath $(VENV))/peers $(@D)/peers
 	touch $@

@@ -14,8 +14,14 @@ import lrplan as lp
 from lrplan.transformers import attach
 
 PLAN = lp.linear(0.5)
-# Some versions sum the gradients of an update's batches. Adam moves by its rate all the same.
-ACCUMULATING = {"gradient_accumulation_steps": 2, "optim": "adamw_torch", "adam_epsilon": 1e-12}
+# Some versions sum the gradients of an update's batches. This Adam follows only their sign.
+ACCUMULATING = {
+    "gradient_accumulation_steps": 2,
+    "optim": "adamw_torch",
+    "adam_beta1": 0.0,
+    "adam_beta2": 0.0,
+    "adam_epsilon": 1e-12,
+}
 
 
 def close_to(rates):
