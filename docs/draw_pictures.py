@@ -1,10 +1,13 @@
-"""Draws the gallery and the README's picture: make pictures."""
+"""Draws the gallery, and the pictures of the README and of tuning.md: make pictures."""
 
 import re
+import shutil
+import tempfile
 from pathlib import Path
 
+import demo
+
 import lrplan as lp
-from lrplan.cli.app import main
 from lrplan.report import figures
 
 DOCS = Path(__file__).parent
@@ -16,4 +19,7 @@ for text, picture in re.findall(ROW, (DOCS / "gallery.md").read_text(encoding="u
     axes.set(ylabel="", xticks=[], yticks=[])
     figures.save(figure, DOCS / picture)
 
-main(["compare", "--task", "digits", "--plot", str(DOCS / "images" / "demo.png")])
+figures.save(lp.tune("prose", checkpoint=False).plot(), DOCS / "images" / "tune.png")
+with tempfile.TemporaryDirectory() as folder:
+    demo.main(Path(folder))
+    shutil.copy(Path(folder, "demo.png"), DOCS / "images")

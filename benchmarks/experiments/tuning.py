@@ -42,8 +42,8 @@ WAYS = {
     "tune 1": partial(tuned, budget=1),
     "Grid of five": peers.grid_of_five,
     "Range test": peers.range_test,
-    "Optuna 0.5": partial(peers.pruned_study, budget=0.5),
-    "Optuna 1": partial(peers.pruned_study, budget=1),
+    "Optuna 0.5": lambda *search: peers.pruned_study(*search, 0.5),
+    "Optuna 1": lambda *search: peers.pruned_study(*search, 1),
     "Schedule-Free": peers.schedule_free,
     "Prodigy": peers.prodigy,
 }

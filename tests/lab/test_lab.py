@@ -1,6 +1,8 @@
 import json
 import math
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -148,6 +150,23 @@ def test_the_command_tunes_a_users_task(cli, tmp_path, monkeypatch):
 def test_two_processes_give_the_same_results():
     arguments = {"schedules": ["cosine(0.03)", "wsd(9)"], "steps": 100, "seeds": 2, "tune": 3}
     assert lab.compare(**arguments, jobs=2) == lab.compare(**arguments)
+
+
+def test_what_other_processes_print_stays_out_of_the_json(tmp_path):
+    (tmp_path / "loud.py").write_text(
+        "print('loading')\ndef train(s, seed):\n    print('epoch')\n    return 1\n"
+    )
+    command = "compare constant(1) --task loud:train --steps 5 --seeds 2 --jobs 2 --json"
+    ran = subprocess.run(
+        [sys.executable, "-m", "lrplan", *command.split()], cwd=tmp_path, capture_output=True
+    )
+    assert json.loads(ran.stdout)["results"][0]["losses"] == [1, 1]
+    assert ran.stderr.count(b"epoch") == 2
+
+
+def test_prose_is_learnt():
+    (result,) = lab.compare(["linear(0.5, warmup=10%)"], "prose", seeds=1, steps=500)
+    assert result.loss < 2  # the letters' frequencies alone give about 2.8
 
 
 def test_digits_are_learnt():

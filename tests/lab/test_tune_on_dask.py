@@ -15,7 +15,7 @@ def test_a_two_worker_cluster_takes_the_runs_and_gives_the_same_answer(tmp_path,
     def task(schedule, seed):
         (notes / str(os.getpid())).touch()
         time.sleep(0.05)  # long enough for the other worker to take the next run
-        if schedule.peak >= 1:
+        if schedule.peak >= 0.1:
             raise RuntimeError("too high")
         return quadratic.run(schedule, seed)
 

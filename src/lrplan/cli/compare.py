@@ -8,8 +8,9 @@ import typer
 
 from lrplan import lab
 from lrplan.cli import options, output
-from lrplan.cli.task_options import Jobs, TaskName
+from lrplan.cli.training import Jobs, TaskName, prints_to_stderr
 from lrplan.core.durations import RunFacts
+from lrplan.lab.tasks import resolve
 
 
 def compare(
@@ -40,10 +41,12 @@ def compare(
     """Train under each schedule, over several seeds, and rank them."""
     run = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     named = {source: options.read_schedule(source, run) for source in schedules or ()}
-    with output.progress("Training") as advance:
+    with prints_to_stderr():
+        chosen = resolve(task)
+    with prints_to_stderr(), output.progress("Training") as advance:
         results = lab.compare(
             named,
-            task,
+            chosen,
             seeds=seeds,
             steps=steps,
             peak=peak,

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
 
 from lrplan.cli import options, output
-from lrplan.cli.task_options import Seed, TaskName
+from lrplan.cli.training import Seed, TaskName, prints_to_stderr
 from lrplan.lab import finding
 
 
@@ -28,7 +26,7 @@ def find(
 
     The exit status is 1 if there is no peak to suggest.
     """
-    with redirect_stdout(sys.stderr):  # what a user's task prints is not our result
+    with prints_to_stderr():
         result = finding.find(task, low=low, high=high, steps=steps, seed=seed)
     output.present(result, json, plot)
     if result.suggestion is None:

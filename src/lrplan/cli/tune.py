@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +9,7 @@ import typer
 
 from lrplan import lab
 from lrplan.cli import options, output
-from lrplan.cli.task_options import Jobs, Seed, TaskName
+from lrplan.cli.training import Jobs, Seed, TaskName, prints_to_stderr
 from lrplan.core.durations import RunFacts
 
 
@@ -40,7 +38,7 @@ def tune(
     """
     run = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     shape = None if schedule is None else options.read_schedule(schedule, run)
-    with redirect_stdout(sys.stderr):  # what a user's task prints is not our result
+    with prints_to_stderr():
         result = lab.tune(
             task,
             shape,

@@ -38,7 +38,7 @@ def run_each(
     function: Callable[..., T], calls: Sequence[tuple[Any, ...]], jobs: int | None
 ) -> Iterable[T]:
     """The result of each call, in order. With `jobs=None`, `joblib.parallel_config` decides."""
-    if jobs is None and "joblib" not in sys.modules:  # then nothing has been configured
+    if jobs is None and not sys.modules.get("joblib"):  # then nothing has been configured
         jobs = 1
     if jobs is not None and arguments.count("jobs", jobs) == 1:
         return (function(*call) for call in calls)

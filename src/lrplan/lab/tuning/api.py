@@ -58,7 +58,6 @@ def tune(
     shape = ladder.default_shape() if schedule is None else as_schedule(schedule)
     (bound,) = task.bind([shape], steps)
     steps = bound.run.steps or 1
-    bound = bound.with_peak(1)
     allowance = _allowance(budget, steps)
     tunes_shape = schedule is None and budget >= ladder.SHAPE_BUDGET
     say = announce if verbose else lambda text: None
@@ -68,16 +67,17 @@ def tune(
     )
     journal = _journal(checkpoint, task, bound, allowance, seed, say)
     search = Ladder(_Trainer(task, seed, jobs, journal, allowance, say), bound, allowance)
-    with journal.kept() if journal else nullcontext():
+    with journal.kept(say) if journal else nullcontext():
         landscape = search.climb(ladder.steps_for_shape(allowance, steps) if tunes_shape else 0)
         best = search.best_shape(landscape) if tunes_shape else bound
+    height = best.peak if tunes_shape else 1  # of this shape, against the one that was searched
     peak = min(landscape.best_peak(steps), search.ceiling())
     low, high = landscape.nearly_as_good(peak)
     return Tuning(
         task.name,
-        best.with_peak(rounded(best.peak * peak)),
-        rounded(best.peak * low),
-        rounded(best.peak * min(high, search.ceiling())),
+        best.with_peak(rounded(height * peak)),
+        rounded(height * low),
+        rounded(height * min(high, search.ceiling())),
         steps,
         search.spent,
         search.trials,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,7 +63,7 @@ class Journal:
         write_whole(self.path, json.dumps(stored, indent=1).encode())
 
     @contextmanager
-    def kept(self) -> Iterator[None]:
+    def kept(self, say: Callable[[str], object]) -> Iterator[None]:
         """The file lasts only while a search is unfinished."""
         self._save()  # so that a folder that cannot be written to fails before any training
         try:
@@ -75,6 +75,7 @@ class Journal:
             # A task may fill caches and lists as it runs. As we leave it, it is still the same.
             self._fingerprints.append(fingerprint(self._subject))
             self._save()
+            say(f"Stopped. {self.path.name} keeps the finished runs: start again to go on.")
             raise
         self.path.unlink(missing_ok=True)
 
@@ -102,4 +103,9 @@ def read_journal(path: Path) -> dict[str, Any]:
 
 
 def _read_trial(trial: Trial) -> Trial:
-    return trial._replace(loss=math.inf if trial.loss is None else float(trial.loss))
+    loss = math.inf if trial.loss is None else float(trial.loss)
+    training_loss = None if trial.training_loss is None else float(trial.training_loss)
+    error = None if trial.error is None else str(trial.error)
+    return Trial(
+        str(trial.schedule), float(trial.peak), int(trial.steps), loss, training_loss, error
+    )

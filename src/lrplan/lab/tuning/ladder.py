@@ -29,7 +29,9 @@ class Rung(NamedTuple):
 
 _FIRST_PEAKS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 _FIRST_SHARE = 1 / 70
-_RUNGS = (Rung(1 / 30, (1 / 3, 1, 3)), Rung(1 / 7, (0.58, 1.7)), Rung(1, (1.4,)))
+_MOST_DECADES = 14
+_BLOWN_UP = 10  # a run has failed if it adds so many times the untrained loss
+_RUNGS = (Rung(1 / 30, (1 / 3, 1, 3)), Rung(1 / 14, (0.55, 1.8)), Rung(1, (0.6, 1.9)))
 _LATER_FACTORS = (0.6, 1.7, 0.8, 1.25, 1, 0.45, 2.2)
 _WARMUP, _OTHER_WARMUPS = "10%", ("2%", "25%")
 _SHAPE_RUNS = 5
@@ -54,12 +56,12 @@ class Ladder:
 
     @property
     def spent(self) -> int:
-        return sum(trial.steps for trial in self.trials + self.shape_trials)
+        return sum(trial.steps for trial in {*self.trials, *self.shape_trials})
 
     def climb(self, keep_back: int = 0) -> Landscape:
         """Spend the allowance, but for `keep_back`, on the peak."""
         limit = self.allowance - keep_back
-        scale = min(limit, 2 * self.steps)  # at which the last rung is a whole run
+        scale = min(limit, 3 * self.steps)  # at which the last rung's runs are whole
         centre = self._scout(max(int(_FIRST_SHARE * scale), 1), limit)
         landscape = self._fitted(centre)
         later = (Rung(1, (factor,)) for factor in _LATER_FACTORS)
@@ -68,7 +70,7 @@ class Ladder:
             steps = min(math.ceil(rung.share * scale), affordable, self.steps)
             if steps < max(self.trials[-1].steps / 2, 1):
                 continue
-            best = landscape.best_peak(steps)
+            best = min(landscape.best_peak(steps), self.ceiling() / max(rung.factors))
             self._try_peaks([best * factor for factor in rung.factors], steps)
             landscape = self._fitted(centre)
         return landscape
@@ -86,12 +88,12 @@ class Ladder:
             len({trial.loss for trial in self.trials}) == 1 and self.trials[0].loss < math.inf
         )
         if all_raised or all_alike:  # perhaps the task needs longer runs, such as whole epochs
-            steps = min((limit - self.spent) // 12, self.steps)
+            steps = max(min((limit - self.spent) // 12, self.steps), steps)
             self._try_peaks(_FIRST_PEAKS, steps)
         while True:
             tried = sorted((t for t in self.trials if t.steps == steps), key=lambda t: t.peak)
             best = _most_promising(tried)
-            if self.spent + steps > limit / 2 or len(tried) == 14:
+            if self.spent + steps > limit / 2 or len(tried) == _MOST_DECADES:
                 break
             if best == len(tried) - 1:
                 self._try_peaks([tried[-1].peak * 10], steps)
@@ -122,15 +124,17 @@ class Ladder:
         )
 
     def ceiling(self) -> float:
-        """The highest peak to advise: well below any at which one of the longer runs failed."""
-        longest = max(trial.steps for trial in self.trials)
-        failed = [t for t in self.trials if math.isinf(t.loss) and not self._is_accident(t)]
-        return min((t.peak / 1.5 for t in failed if t.steps > longest / 8), default=math.inf)
+        """The highest peak to try or to advise: well below any above the best that failed."""
+        best = min(self.trials, key=lambda trial: trial.loss)
+        untrained = min(self.trials, key=lambda trial: (math.isinf(trial.loss), trial.peak))
+        blown_up = untrained.loss + _BLOWN_UP * abs(untrained.loss)
+        failed = (t for t in self.trials if t.loss > blown_up and not self._is_accident(t))
+        return min((t.peak / 1.3 for t in failed if t.peak > best.peak), default=math.inf)
 
     def best_shape(self, landscape: Landscape) -> Schedule:
         """Spend the rest on the warmup, and then the decay. Returns the best at a peak near 1."""
         steps = min((self.allowance - self.spent) // _SHAPE_RUNS, self.steps)
-        peak = landscape.best_peak(steps)
+        peak = min(landscape.best_peak(steps), self.ceiling())
         losses: dict[Schedule, float] = {}
 
         def best_after(shapes: Sequence[Schedule]) -> Schedule:
@@ -148,7 +152,7 @@ class Ladder:
 
 
 def steps_for_shape(allowance: int, steps: int) -> int:
-    return min(allowance - int(1.5 * steps), int(0.6 * allowance), _SHAPE_RUNS * steps)
+    return min(allowance // 2, _SHAPE_RUNS * steps)
 
 
 def _most_promising(trials: Sequence[Trial]) -> int:

@@ -1,9 +1,9 @@
 """A model of the final loss at any peak and length, fitted to a dozen short runs.
 
-Three things shape the loss. Progress grows with the sum of the rates, ever more slowly. Past some
-sum the model may overfit. And too high a peak does harm, whatever the sum. A dozen runs cannot
-fix all of that, so the fit is a crowd of landscapes that agree with the runs and with the priors.
-The constants were settled on the development pairs of benchmarks/experiments/tuning.py.
+Four things shape the loss. Progress grows with the sum of the rates, ever more slowly. Past some
+sum the model may overfit. A higher peak leaves more noise, and near a cliff it does harm. A dozen
+runs cannot fix all of that, so the fit is a crowd of landscapes that agree with the runs and with
+the priors. docs/evidence/tuning.md says how the constants were settled.
 """
 
 from __future__ import annotations
@@ -22,11 +22,11 @@ Array = NDArray[Any]
 NO_CHANGE = 0.005
 """A smaller change in the logarithm of the loss does not count as learning, or as harm."""
 
-_RUINED = 0.15  # heights are 0 before training and -1 at the best run; above this, all is one
+_RUINED = 0.4  # heights are 0 before training and -1 at the best run; above this, all is one
 _NEARLY_AS_GOOD = 0.015
 _CROWD, _STAGES, _MOVES = 300, 40, 2
+_CAUTION = 0.8  # regret counts to this power; less would suit the typical task, and risk more
 _TAILS = 8  # the degrees of freedom of the errors
-_CAUTION = 0.8  # a peak's cost is the mean of its regret to this power
 
 
 class Parameters(NamedTuple):
@@ -58,9 +58,26 @@ class Parameters(NamedTuple):
     untrained: Any
 
 
-_PRIOR_MEAN = Parameters(2.3, 0.05, 0.7, -2.3, 5.5, -1.4, 0.3, 1.3, -1.6, 0.0, -3.0, 7.0, 0.5, 0.0)
-_PRIOR_SPREAD = Parameters(2.0, 0.18, 0.7, 2.0, 2.5, 0.6, 0.5, 3.2, 0.4, 2.0, 0.8, 4.5, 0.6, 0.05)
-_GAPS, _OVERFITTING_AFTER, _OVERFITTING_SPREAD = (0.05, 0.3), (5.0, 0.0), 1.7
+_PRIORS = Parameters(  # the mean and the standard deviation of each
+    ruin=(2.3, 2.0),
+    ruin_drift=(0.1, 0.28),
+    log_steepness=(0.7, 0.7),
+    saturation=(-2.2, 2.0),
+    reach=(6.5, 2.5),
+    log_power=(-1.3, 0.6),
+    log_onset=(0.3, 0.5),
+    overfitting=(1.5, 3.4),
+    log_overfitting_slope=(-1.3, 0.8),
+    noisy=(0.0, 2.0),
+    log_noise_slope=(-5.5, 1.0),
+    length_matters=(7.0, 4.5),
+    log_depth=(0.35, 0.6),
+    untrained=(0.0, 0.05),
+)
+# Overfitting begins at once where the gap is 0.35 of the fall, and much later where it is 0.07.
+_GAPS, _OVERFITTING_AFTER, _OVERFITTING_SPREAD = (0.07, 0.35), (5.0, 0.0), 1.7
+_STALLED = -0.96
+_FALLS, _LOG_NOISE_SLOPES = (3, 5), (-5.5, -2.8)
 
 
 def _softplus(x: Array) -> Array:
@@ -128,8 +145,8 @@ class Landscape:
 
     def best_peak(self, steps: int) -> float:
         """The peak with the least expected regret in a run of so many steps."""
-        cost = np.mean(self._regrets(steps) ** _CAUTION, axis=0)
-        return self._centre * math.exp(self._candidates[cost.argmin()])
+        regret = np.mean(self._regrets(steps) ** _CAUTION, axis=0)
+        return self._centre * math.exp(self._candidates[regret.argmin()])
 
     def nearly_as_good(self, peak: float) -> tuple[float, float]:
         """The peaks around `peak` at which a whole run is expected to lose little more."""
@@ -145,7 +162,9 @@ class Landscape:
         """Many peaks, and the median loss that is expected at each. It is NaN where ruined."""
         height = np.median(self._forecast(steps), axis=0)
         losses = self._floor + np.exp(self._untrained + self._fall * height)
-        return self._centre * np.exp(self._candidates), np.where(height < 0.1, losses, np.nan)
+        return self._centre * np.exp(self._candidates), np.where(
+            height < _RUINED / 2, losses, np.nan
+        )
 
     def _regrets(self, steps: int) -> Array:
         heights = self._forecast(steps)
@@ -188,8 +207,11 @@ class Landscape:
         return noise
 
     def _prior(self, trials: Sequence[Trial], untrained: Trial) -> tuple[Array, Array]:
-        """A gap to the training loss opens before overfitting does harm, and so foretells it."""
-        mean, spread = _PRIOR_MEAN, _PRIOR_SPREAD
+        """The means and standard deviations, moved toward what the runs plainly show."""
+        # Only a loss that can fall most of the way to 0 ends up being mostly noise.
+        noise = np.interp(self._fall, _FALLS, _LOG_NOISE_SLOPES)
+        priors = _PRIORS._replace(log_noise_slope=(noise, 1.0))
+        # A gap to the training loss opens before overfitting does harm, and so foretells it.
         same_measure = 0.6 < (untrained.training_loss or 0) / (untrained.loss or math.inf) < 1.6
         telling = (self._shortness(self._length) < 0.5) & (self._height < -0.5)
         gaps = [
@@ -199,9 +221,14 @@ class Landscape:
         ]
         if same_measure and gaps:
             gap, length = np.mean(gaps, axis=0)
-            mean = mean._replace(overfitting=length + np.interp(gap, _GAPS, _OVERFITTING_AFTER))
-            spread = spread._replace(overfitting=_OVERFITTING_SPREAD)
-        return np.array(mean, np.float32), np.array(spread, np.float32)
+            onset = length + np.interp(gap, _GAPS, _OVERFITTING_AFTER)
+            priors = priors._replace(overfitting=(onset, _OVERFITTING_SPREAD))
+        shorter = self._length < self._length.max()
+        if (stalled := shorter & (self._height < _STALLED)).any():  # longer runs did no better
+            onset = self._length[stalled].min()
+            priors = priors._replace(overfitting=(onset, 3.0), length_matters=(1.0, 4.5))
+        mean, spread = np.array(priors, np.float32).T
+        return mean, spread
 
 
 def _sample(log_likelihood: Callable[[Array], Array], size: int) -> Array:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import traceback
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +47,9 @@ def run_trial(task: Task, schedule: Schedule, steps: int, seed: int) -> Trial:
     except (FloatingPointError, OverflowError):
         return failed
     except Exception as error:
-        return failed._replace(error=shorten(f"{type(error).__name__}: {error}"))
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        cause = shorten(f"{type(error).__name__}: {error}")
+        return failed._replace(error=f"{cause} ({Path(frame.filename).name}, line {frame.lineno})")
     if len(outcome.losses) > 2 * steps + 1:
         raise ScheduleError(
             f"the task gave {len(outcome.losses):,} losses for a run of {steps:,} steps. "
