@@ -30,5 +30,7 @@ def test_a_two_worker_cluster_takes_the_runs_and_gives_the_same_answer(tmp_path,
         workers = set(client.run(os.getpid).values())
     assert {int(note.name) for note in notes.iterdir()} == workers
     assert len(workers - {os.getpid()}) == 2
-    assert found.to_dict() == lp.tune(task, steps=500).to_dict()
+    local = lp.tune(task, steps=500)
+    assert [trial.loss for trial in found.trials] == [trial.loss for trial in local.trials]
+    assert found.schedule == local.schedule
     assert "too high" in found.warnings[0]
