@@ -142,7 +142,7 @@ def test_a_default_rate_is_taken_only_from_a_known_tool():
 def test_the_default_of_three_epochs_is_taken_only_from_a_known_tool():
     plain = {"learning_rate": 1, "lr_scheduler_type": "linear"}
     assert importers.convert(plain, steps_per_epoch=10).schedule.total == 30
-    for extra in ({"passes": 5}, {"num_epochs": 5, "save_strategy": "no"}):
+    for extra in ({"passes": 5}, {"num_train_epoch": 5, "save_strategy": "no"}):
         with pytest.raises(lp.ScheduleError, match="`steps=`"):
             importers.convert(plain | extra, steps_per_epoch=10)
 
@@ -153,6 +153,23 @@ def test_a_section_does_not_take_a_default_for_what_is_set_around_it():
         importers.convert(config, steps_per_epoch=10)
     with pytest.raises(lp.ScheduleError, match="epochs is missing"):
         importers.convert(config, steps_per_epoch=10, section="lr_scheduler")
+
+
+def test_what_warms_up_besides_the_rate_raises_no_doubt():
+    others = {"cosine_max_len": 9, "kl_warmup_steps": 5, "profiler_warmup_steps": 1}
+    found = importers.convert(STEPS | {"lr_scheduler_type": "linear"} | others)
+    assert (found.schedule.total, found.notes) == (100, [])
+
+
+def test_timms_flags_are_read_only_when_it_is_named(save):
+    path = save("a.sh", "./train.sh 4 --sched step --lr 0.1 --epochs 4 --decay-epochs 2 --dr 0.5")
+    with pytest.raises(lp.ScheduleError, match='`tool="timm"`'):
+        importers.convert(path, steps_per_epoch=1)
+    with pytest.raises(lp.ScheduleError, match="--decay-rate"):
+        importers.convert(path, steps_per_epoch=1, tool="timm")
+    path.write_text(path.read_text().replace("--dr", "--warmup-epochs 0 --decay-rate"))
+    found = importers.convert(path, steps_per_epoch=1, tool="timm").schedule
+    assert found.values().tolist() == [0.1, 0.1, 0.05, 0.05]
 
 
 def test_axolotls_arguments_as_a_tracker_has_them():

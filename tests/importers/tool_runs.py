@@ -1,7 +1,8 @@
 """More seeded random configs, in the form of those in peer_runs.
 
-Axolotl, torchtune, MMEngine and PyTorch give their own rates. GPT-NeoX, Megatron-DeepSpeed and
-Ultralytics cannot be installed or run here, so their rules are worked out update by update.
+Axolotl, torchtune, MMEngine and PyTorch give their own rates. GPT-NeoX and Megatron-DeepSpeed are
+no packages, and Ultralytics has no scheduler apart from its training loop, so their rules are
+worked out update by update.
 """
 
 import math

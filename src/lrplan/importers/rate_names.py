@@ -13,10 +13,11 @@ _SCHEDULING = re.compile(
     r"warm_?up|^sched|^lr$|^lr_|^learning_rate_(sched|decay|final|min|end)|^relora|^jagged"
     r"|cool_?down|^cosine_|^decay_(steps|style|rate|epochs|ratio|lr|type)|^(auto_)?scale_lr$"
     r"|^(min|max|end|final|peak|base|init|initial|unscale)_(lr|learning_rate)"
-    r"|^(max|num|total)_(train(ing)?_)?(steps|iters)$"
+    r"|^(max|num|total)_(train(ing)?_)?(steps?|iters?)$"
 )
-_EPOCHS = re.compile(r"((n|num|max|total|train)_)*epochs")
-_OTHER_CLOCKS = re.compile(r"(^|_)(profil\w+|ema|kl|temp\w*|beta|mmap|data\w*|noise|galore)_")
+_EPOCHS = re.compile(r"((n|num|max|total|train)_)+epochs?|epochs")
+_OTHER_CLOCKS = re.compile(r"(^|_)(profil\w+|ema|kl|temp\w*|beta|mu|lambda|mmap|data\w*|len)(_|$)")
+"""Other things that warm up or decay, and have nothing to do with the rate."""
 _OTHER_RATES = re.compile(
     r"_lr$|_lr_|_learning_rate$|^lr_groups$|^learning_rate_|layer\w{0,12}decay"
 )

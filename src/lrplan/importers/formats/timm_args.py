@@ -75,6 +75,8 @@ def _check_tool(config: Config, facts: Facts) -> None:
         facts.confirm("timm", f"{config.spelt(name)!r} is no setting of timm")
     if config.script:
         facts.confirm("timm", "many scripts have timm's flags, with other defaults")
+        if "dr" in config or ("-b" in config.command and not config.is_on("lr")):
+            raise ScheduleError("write --dr as --decay-rate, and -b as --batch-size.")
 
 
 def convert(config: Config, facts: Facts) -> Schedule:
