@@ -110,6 +110,7 @@ STEPS = {"learning_rate": 1e-3, "warmup_steps": 10, "max_steps": 100}
     "config",
     [
         STEPS | {"block_size": 1024},
+        STEPS | {"per_device_train_batch_size": 8, "logging_steps": 5, "zero_stage": 2},
         STEPS | {"lr_scheduler_type": "cosine", "min_lr": 1e-5},
         STEPS | {"lr_scheduler_type": "cosine", "stage_two": {"warmup_epochs": 2}},
         {"lr_scheduler_type": "linear", "warmup_ratio": 0.03, "with_tracking": True},
@@ -135,8 +136,10 @@ def test_the_tool_can_be_named_outright(save, cli):
 def test_a_default_rate_is_taken_only_from_a_known_tool():
     plain = {"lr_scheduler_type": "linear", "max_steps": 10, "output_dir": "out"}
     assert importers.convert(plain).schedule.peak == 5e-5
-    with pytest.raises(lp.ScheduleError, match="`learning_rate=`"):
-        importers.convert(plain | {"model_name_or_path": "m", "beta": 0.1})
+    flags = {"do_train": True, "per_device_train_batch_size": 8, "max_steps": 10, "mlm": True}
+    for extended in (plain | {"model_name_or_path": "m", "beta": 0.1}, flags):
+        with pytest.raises(lp.ScheduleError, match="`learning_rate=`"):
+            importers.convert(extended)
 
 
 def test_the_default_of_three_epochs_is_taken_only_from_a_known_tool():
@@ -200,7 +203,8 @@ def test_trls_defaults_are_those_of_its_config_classes(method, save):
     ("script", "text"),
     [
         ("swift sft --model m --dataset d --max_steps 9", "cosine(1e-4, total=9)"),
-        ("swift sft --train_type full --max_steps 9", "cosine(1e-5, total=9)"),
+        ("srun python -m trl dpo --max_steps 9", "linear(1e-6, total=9)"),
+        ("env/bin/swift sft --train_type full --max_steps 9", "cosine(1e-5, total=9)"),
         ("llamafactory-cli train --stage sft --finetuning_type lora --max_steps 9",
          "linear(5e-5, total=9)"),
         ("python run_glue_no_trainer.py --max_train_steps 9", "linear(5e-5, total=9)"),
@@ -276,6 +280,15 @@ def test_the_card_that_the_trainer_writes(save, tmp_path):
     model = GPT2LMHeadModel(GPT2Config(n_layer=1, n_head=1, n_embd=2, vocab_size=4))
     Trainer(model, args).create_model_card(model_name="tiny")
     assert_same_rates(lp.load(tmp_path / "README.md"), f"cosine(1e-3, warmup=5, {WARM}, total=50)")
+
+
+def test_the_version_of_transformers_is_followed_where_it_is_known():
+    kwargs = {"num_stable_steps": 50, "num_decay_steps": 40, "min_lr_ratio": 0.1}
+    config = STEPS | {"lr_scheduler_type": "warmup_stable_decay", "lr_scheduler_kwargs": kwargs}
+    assert importers.convert(config, tool_version="4.48.3").schedule(0) == 0
+    assert importers.convert(config, tool_version="4.49").schedule(0) == 1e-4
+    config |= {"lr_scheduler_type": "inverse_sqrt", "lr_scheduler_kwargs": {"timescale": 90}}
+    assert importers.convert(config, tool_version="4.57").schedule(40) == pytest.approx(5e-4)
 
 
 def test_deepspeeds_version_is_asked_for_where_it_matters():

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -151,6 +152,11 @@ class Config:
         if not isinstance(inner, Mapping):
             raise _bad(self.spelt(name), value, "a mapping of names to values")
         return Config(inner, self.folder)
+
+    def runs(self, program: str, subcommand: str) -> bool:
+        """Whether these are the flags of a command such as `srun bin/trl sft`."""
+        names = [word.rpartition("/")[2] for word in self.command]
+        return (program, subcommand) in pairwise(names)
 
     def find_file(self, name: str) -> Path | None:
         """The file that a setting names, from where the run began: here, or above this file."""

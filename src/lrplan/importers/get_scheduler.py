@@ -147,9 +147,9 @@ def _stable_decay(call: SchedulerCall, total: int, cycles: float, facts: Facts) 
     stable = kwargs.whole("num_stable_steps") if "num_stable_steps" in kwargs else None
     begin = total - decay if stable is None else warmup + stable
     exact_version = version and len(version) > 1
-    start = 0 if version and exact_version and version < (4, 47) else floor
+    start = 0 if version and exact_version and version < (4, 49) else floor
     if floor and warmup and not exact_version:
-        facts.note("this warmup starts at the floor (in transformers 4.46 it starts at 0).")
+        facts.note("this warmup starts at the floor (before transformers 4.49, at 0).")
     if begin + decay < total:
         facts.note(f"the decay ends at step {begin + decay:,}, before the run does.")
     rise = arc(start, peak, 0, warmup, _WARMUPS[kwargs.choice("warmup_type", _WARMUPS, "linear")])

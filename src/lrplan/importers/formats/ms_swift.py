@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 from lrplan.core.schedule import Schedule
 from lrplan.importers import trainer_rules
 from lrplan.importers.config import Config
@@ -11,13 +9,12 @@ from lrplan.importers.facts import Facts
 from lrplan.importers.trainer_rules import ToolDefaults
 
 _TUNERS = ("tuner_type", "train_type", "sft_type")  # one setting, renamed twice
-_COMMANDS = {("swift", "sft"), ("swift", "pt"), ("swift", "rlhf")}
 
 
 def recognises(config: Config) -> bool:
     if "megatron" in config.command or "lr" in config:
         return False  # its Megatron trainer, which has other settings
-    if _COMMANDS & set(pairwise(config.command)):
+    if any(config.runs("swift", command) for command in ("sft", "pt", "rlhf")):
         return True
     has_tuner = config.names & {*_TUNERS, "rlhf_type", "tuner_backend"}
     return bool(has_tuner and "dataset" in config and config.names & {"model", "model_type"})

@@ -33,7 +33,7 @@ def recognises(config: Config) -> bool:
     if "lr_scheduler_type" in config.names:
         return not config.has_section("lr_scheduler_type")
     if not config.names & {"learning_rate", "warmup_steps", "warmup_ratio"}:
-        return False
+        return config.is_on("do_train") and _is_the_trainers(config)
     if _is_the_trainers(config):
         return True
     if config.nested and not config.names & _UNUSUAL:
@@ -64,7 +64,7 @@ def _has_nothing_else(config: Config) -> bool:
 def _is_the_trainers(config: Config) -> bool:
     # Scripts that do without the Trainer often borrow one of these names, but seldom both.
     batch = config.names & {"per_device_train_batch_size", "per_gpu_train_batch_size"}
-    pair = batch and config.names & {"do_train", "logging_steps"}
+    pair = batch and "do_train" in config.names
     return bool(pair or config.names & _ONLY_TRAINER) or _has_nothing_else(config)
 
 

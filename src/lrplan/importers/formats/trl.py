@@ -36,8 +36,8 @@ _ONLY_TRL = {"use_peft", "dataset_num_proc", "max_completion_length", "dataset_t
 
 
 def recognises(config: Config) -> bool:
-    if config.command[:1] == ("trl",):
-        return _method(config) is not None
+    if any(config.runs("trl", method.command) for method in _METHODS):
+        return True
     is_trl = _method(config) is not None or config.names & _ONLY_TRL
     trains = config.names & {"model_name_or_path", "per_device_train_batch_size", "output_dir"}
     return bool(is_trl and trains and (config.names & ARGUMENTS or _method(config)))
@@ -53,8 +53,6 @@ def convert(config: Config, facts: Facts) -> Schedule:
 
 
 def _method(config: Config) -> _Method | None:
-    for method in _METHODS:
-        named = config.command[:2] == ("trl", method.command)
-        if named or config.names & set(method.settings.split()):
-            return method
-    return None
+    named = [method for method in _METHODS if config.runs("trl", method.command)]
+    shown = [method for method in _METHODS if config.names & set(method.settings.split())]
+    return next(iter(named + shown), None)
