@@ -11,7 +11,7 @@ from lrplan.core.schedule import Schedule
 from lrplan.importers import rate_names
 from lrplan.importers.config import Config, normal_name
 from lrplan.importers.facts import Facts
-from lrplan.importers.formats import FORMATS, Format, deepspeed_config
+from lrplan.importers.formats import FORMATS, Format, deepspeed_json
 from lrplan.importers.questions import IDENTIFY, NoSchedule, Question
 
 MAX_DEPTH = 3
@@ -37,8 +37,8 @@ def find_schedule(root: Config, facts: Facts) -> tuple[str, Schedule]:
     matches = list(_matches(root, (), formats))
     if not matches and len(formats) == 1:
         matches = [_named_outright(root, formats[0])]
-    if not matches and deepspeed_config.has_its_names(root) and not rate_names.rate_setting(root):
-        raise deepspeed_config.without_scheduler()
+    if not matches and deepspeed_json.has_its_names(root) and not rate_names.rate_setting(root):
+        raise deepspeed_json.without_scheduler()
     if not matches:
         raise NoSchedule(
             f"it is from no tool that lrplan knows, so its schedule is unknown. {IDENTIFY}."

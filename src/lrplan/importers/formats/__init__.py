@@ -11,7 +11,7 @@ from lrplan.importers.facts import Facts
 from lrplan.importers.formats import (
     axolotl,
     class_paths,
-    deepspeed_config,
+    deepspeed_json,
     gpt_neox,
     keras_config,
     llama_factory,
@@ -47,7 +47,7 @@ FORMATS = [
     Format("hydra", class_paths.recognises_hydra, class_paths.convert),
     Format("gpt-neox", gpt_neox.recognises, gpt_neox.convert),
     Format("megatron", megatron_flags.recognises, megatron_flags.convert),
-    Format("deepspeed", deepspeed_config.recognises, deepspeed_config.convert),
+    Format("deepspeed", deepspeed_json.recognises, deepspeed_json.convert),
     Format("timm", timm_args.recognises, timm_args.convert),
     Format("axolotl", axolotl.recognises, axolotl.convert),
     Format("llama-factory", llama_factory.recognises, llama_factory.convert),
