@@ -11,11 +11,12 @@ import argparse
 import random
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 import lrplan as lp
-from lrplan.analysis.checking import check
+from lrplan.analysis.checking import CannotTell, check
 from lrplan.analysis.identifying import identify
 from lrplan.logs import read
 
@@ -89,24 +90,39 @@ def random_log(rng, schedule):
     return steps, rates, lags, f"every {every}, {rounding}, offset {offset}, {len(skips)} skips"
 
 
+def verdict_on(plan, steps, rates):
+    """A question counts as neither a pass nor a failure."""
+    try:
+        return check(plan, steps, rates)
+    except CannotTell as doubt:
+        return SimpleNamespace(passed=None, cause=None, first_bad_step=None, notes=str(doubt))
+
+
 def trials(family, arguments, steps, rates, lags):
     """Each question, whether the answer was right, and the answer."""
 
     def against(**changes):
-        return check(family(**{**arguments, **changes}), steps, rates)
+        return verdict_on(family(**{**arguments, **changes}), steps, rates)
 
     right = against()
-    yield "the true schedule passes", right.passed, (right.first_bad_step, right.cause)
+    yield "the true schedule passes", bool(right.passed), (right.cause, right.notes)
+    yield "the true schedule does not fail", right.passed is not False, right.cause
     wrong = {"peak 5% higher": ("factor", {"peak": arguments["peak"] * 1.05})}
     if family in (lp.linear, lp.cosine, lp.polynomial, lp.wsd, lp.one_cycle):
         wrong["total 10% longer"] = "total", {"total": round(arguments["total"] * 1.1)}
         wrong["total 10% shorter"] = "total", {"total": round(arguments["total"] * 0.9)}
     for name, (cause, changes) in wrong.items():
         verdict = against(**changes)
-        yield f"{name} fails", not verdict.passed, verdict.notes
+        yield f"{name} fails", verdict.passed is False, verdict.notes
         if verdict.cause:
             yield f"{name} is named", verdict.cause.name == cause, verdict.cause.text
-    found = identify(steps, rates)
+    try:
+        found = identify(steps, rates)
+    except CannotTell as doubt:
+        found = SimpleNamespace(schedule=None, problem=str(doubt), exact=False)
+    if found.exact:
+        passes = verdict_on(found.schedule, steps, rates).passed
+        yield "what identify calls exact passes", bool(passes), found.schedule
     truth = family(**arguments)
     near = found.schedule is not None and any(
         np.abs(
@@ -145,7 +161,7 @@ def mistakes(rng):
     ):  # A run that never leaves the flat stretch looks frozen, whatever the cause.
         made = {cause: made[cause] for cause in ("too-fast", "frozen", "factor", "warmup")}
     for cause, rates in made.items():
-        verdict = check(plan, steps, ROUNDINGS[rounding](rates, rates.max()))
+        verdict = verdict_on(plan, steps, ROUNDINGS[rounding](rates, rates.max()))
         answer = f"{plan}, every {every}, {rounding}, offset {offset}: {verdict.cause}"
         yield f"{cause} is named", bool(verdict.cause and verdict.cause.name == cause), answer
 
@@ -171,7 +187,7 @@ def main():
         arguments = {"peak": peak, "warmup": warmup, "warmup_from": 0, "total": total}
         verdict = check(family(**arguments), rates.steps, rates.values)
         results = [*trials(family, arguments, rates.steps, rates.values, verdict.offset)][:-2]
-        found = identify(rates.steps, rates.values)
+        found = identify(options.data / f"{name}.json")
         error = np.abs(found.schedule(rates.steps) - rates.values).max() / peak
         print(f"{name:24}{found.schedule!s:58}{error:.2%} off with no lag allowed")
         record("real", name, [*results, ("identify is within 1% of the peak", error <= 0.01, "")])

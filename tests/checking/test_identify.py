@@ -98,6 +98,11 @@ def test_it_says_when_it_cannot_tell(rates, problem):
     assert found.schedule is None and problem in found.problem
 
 
+def test_a_few_rounded_rows_from_the_middle_of_a_run_name_no_family():
+    found = identify([39, 40, 41, 42], [0.00091, 0.000905, 0.000901, 0.000896])
+    assert found.schedule is None and "starts late" in found.problem
+
+
 @pytest.mark.filterwarnings("error")
 def test_odd_numbers_raise_nothing():
     rng = random.Random(0)

@@ -21,7 +21,7 @@ _WORD = r"[A-Za-z_][\w/.@-]*"
 _NAME = re.compile(
     rf"(?P<words>(?:{_WORD} ){{0,3}}{_WORD}?)(?:\(\w+\))?['\"\]]?"
     r"(?P<mark>\s*[:=]|\s+(?:to|is)\s|[\s\[])"
-    r"[\s\['\"(#]*(?:(?:tensor|np\.float\d+)\(\[?)?$"
+    r"[\s\[\\'\"(#]*(?:(?:tensor|np\.float\d+)\(\[?)?$"
 )
 # The words that change what the next one means. Any other ends a name.
 _QUALIFIER = re.compile(

@@ -49,7 +49,7 @@ def _doubts_of_pass(
         for factor in (1 - MUST_SHOW, 1 + MUST_SHOW):
             if fits(factor * schedule, logged, log, skips):
                 yield f"the log is too coarse: {factor} times the plan fits too. {_MORE_DIGITS}"
-    if reading.other_warmup and (length := _far_other_warmup(schedule, judgement)) is not None:
+    if reading.other_warmup and (length := _shorter_warmup(schedule, judgement)) is not None:
         yield (
             f"the log fits a warmup of {length} steps as well as the plan's, one step off. "
             "Write the plan with the run's own warmup_from to tell them apart."
@@ -61,16 +61,17 @@ def _doubts_of_pass(
         steps = reading.logged.steps
         length = max(schedule.total or 0, int(steps[-1]))
         late = track.lags[-1] - track.lags[np.searchsorted(steps, min(length // 5, steps[-1]))]
-        if track.skipped > USUAL_SKIPS * length or late > 2 + length // 100:
+        is_coarse = logged.tolerance.max() > MUST_SHOW * logged.peak
+        if track.skipped > USUAL_SKIPS * length or late > 2 + length // 100 or is_coarse:
             yield f"the run fell {track.skipped} of {length:,} steps behind its plan. {_SAY_SKIPS}"
 
 
-def _far_other_warmup(schedule: Schedule, judgement: Judgement) -> int | None:
-    """With few entries in it, a short warmup in the other convention looks like another length."""
+def _shorter_warmup(schedule: Schedule, judgement: Judgement) -> int | None:
+    """With few entries in it, a short warmup in the other convention looks like a shorter one."""
     misuses = Misuses(schedule, schedule, judgement.reading.logged.sample(320), 0, 0)
     for offset in judgement.reading.offsets:
-        other = misuses.other_warmup(offset)
-        if other.exact and abs(other.value - misuses.warmup) >= misuses.warmup / 3:
+        other = misuses.other_warmup(offset, longest=2 * misuses.warmup // 3)
+        if other.exact:
             return round(other.value)
     return None
 

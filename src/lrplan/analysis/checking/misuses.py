@@ -66,7 +66,7 @@ class Misuses:
             low, high = self.warmup + min(gap, self.total // 2 + 1), 1000 * max(self.total, span)
             yield from self.other_totals(lag, low, high)
             yield from self._other_end(lag, self.schedule(self.warmup), self.schedule(self.total))
-        yield self.other_warmup(lag)
+        yield self.other_warmup(lag, (self.total or 1000 * span) - 1)
         if 1 < self.warmup <= _LONGEST_OVERLAID:
             yield best("warmup", self._overlaid_warmup, low=self.warmup, high=self.total or span)
         if not self.warmup:
@@ -88,9 +88,8 @@ class Misuses:
         for keeps in kept:
             yield self._best("total", partial(self._other_total, keeps), lag, low, high)
 
-    def other_warmup(self, lag: int) -> Explanation:
-        longest = self.total or 1000 * (int(self.logged.steps[-1]) + 2)
-        return self._best("warmup", self._other_warmup, lag, 0, longest - 1)
+    def other_warmup(self, lag: int, longest: int) -> Explanation:
+        return self._best("warmup", self._other_warmup, lag, 0, longest)
 
     def delay(self, lag: int) -> Explanation:
         longest = int(self.logged.steps[-1])
@@ -159,7 +158,9 @@ class Misuses:
         # The phase after the warmup gives up, or gains, the steps.
         stop = next((phase.stop for phase in phases if phase.start >= planned), None)
         rest = t - warmup + planned
-        if stop is not None:
+        if stop is not None and self.schedule(planned) == self.schedule(stop - 1):
+            rest = np.maximum(t, planned)
+        elif stop is not None:
             fitted = planned + (t - warmup) * (stop - planned) / np.maximum(stop - warmup, 1)
             rest = np.where(t < stop, fitted, t)
         return np.where(t < warmup, rise, self._rates(rest))

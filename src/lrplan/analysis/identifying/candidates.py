@@ -125,7 +125,8 @@ def _candidates(target: SearchTarget, view: View) -> list[Candidate]:
         for fitted, fitted_lag in product(spelling.schedules(fit, view.stretch), lags):
             for schedule, lag in _at_allowed_lags(fitted, fitted_lag, target):
                 if may_skip or (schedule, lag) not in found:
-                    found[schedule, lag] = assess(schedule, lag, unknowns, judged, may_skip)
+                    count = unknowns + (schedule is not fitted)  # A shift is one more.
+                    found[schedule, lag] = assess(schedule, lag, count, judged, may_skip)
 
     fits = likely_fits(view, sample)
     for fit in fits:

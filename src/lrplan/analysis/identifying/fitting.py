@@ -129,7 +129,7 @@ def _round_values(name: str, current: Mapping[str, float]) -> list[float]:
     values = [DEFAULTS[name]] if name in DEFAULTS and name != "warmup" else []
     if name == "end" and "total" in current:
         values += [float(f"{share * current['peak']:.12g}") for share in (0.1, 0.01)]
-        values.append(1e-7)  # transformers' default
+        values += [1e-6, 1e-7]  # The usual floors of torch's users and of transformers.
     values += [float(f"{value:.{digits}g}") for digits in range(1, 17 if name in LENGTHS else 11)]
     if name in LENGTHS:
         values = [float(round(length)) for length in values]

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from lrplan.logs.reading import ReadOptions
 
 _MOST_CHECKED = 5
+_ONLY_THE_END = "Too few points to decide: the log shows only the end of a decay."
 
 
 def identify(
@@ -98,11 +99,16 @@ def _identify_run(log: Log, keeps_steps: bool) -> Identified:
         )
     if logged.rates.min() < -1e-6 * logged.peak:
         return replace(unsolved, problem="Nothing fits: some of the rates are negative.")
+    if _is_glimpse(logged) and not log.total:
+        problem = "Too few points to decide: the log starts late, and its rate hardly moves."
+        return replace(unsolved, problem=problem)
     alone = replace(log, groups=(replace(group, abandoned=()),))
     found: list[Candidate] = []
     doubts = []
     for candidates in searches(logged, log, keeps_steps):
         ranked = sorted((c for c in candidates if c.is_confirmed), key=rank)
+        if ranked and ranked[0].exact and _is_mostly_unseen(ranked[0]):
+            return replace(unsolved, problem=_ONLY_THE_END)
         for candidate in [c for c in ranked if c.exact and not _ends_in_warmup(c)][:_MOST_CHECKED]:
             run = _checked(_printed(candidate, log), alone)
             if run and run.doubt and not run.outcome.judgement.cause:
@@ -114,6 +120,12 @@ def _identify_run(log: Log, keeps_steps: bool) -> Identified:
     if doubts:
         raise doubts[0]
     return _nearest(unsolved, found, logged)
+
+
+def _is_glimpse(logged: Logged) -> bool:
+    """Whether a log shows only a slight slope from the middle of a run, which any family fits."""
+    starts_late = logged.steps[0] > logged.steps[-1] / 4
+    return bool(starts_late and 0 < np.ptp(logged.rates) < 200 * logged.tolerance.min())
 
 
 def _commonest(groups: tuple[Series, ...]) -> Series:
@@ -146,6 +158,12 @@ def _require_all_rates(schedule: Schedule, log: Log) -> None:
         raise CannotTell(
             f"the log's groups or attempts follow different schedules. Give {ask}. It has: {names}."
         )
+
+
+def _is_mostly_unseen(candidate: Candidate) -> bool:
+    """Whether the schedule starts so far above every logged rate that its peak is a guess."""
+    height = candidate.schedule(0) / candidate.target.logged.peak
+    return bool(height > (20 if candidate.exact else 2))
 
 
 def _ends_in_warmup(candidate: Candidate) -> bool:
@@ -186,8 +204,8 @@ def _nearest(unsolved: Identified, found: list[Candidate], logged: Logged) -> Id
     allowed = NEAR_ENOUGH + float(logged.tolerance.max()) / logged.peak
     if top_of(logged) == len(logged) - 1:
         problem = "Too few points to decide: the log ends within its warmup."
-    elif ranked and ranked[0].schedule(0) > 2 * logged.peak:
-        problem = "Too few points to decide: the log shows only the end of a decay."
+    elif ranked and _is_mostly_unseen(ranked[0]):
+        problem = _ONLY_THE_END
     elif ranked and ranked[0].error <= allowed:
         return _solved(unsolved, ranked[0], ranked, None)
     elif len(logged) < 8:

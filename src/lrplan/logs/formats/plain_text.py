@@ -21,7 +21,7 @@ from lrplan.logs.names import OUT_OF, Names
 
 _COLOURS = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _NOT_LAYOUT = b"0123456789 .+-#=>" + bytes(range(128, 256))  # Numbers, padding and progress bars.
-_USUAL_WORDS = ("lr", "rate", "loss", "epoch", "step", "it", "update", "tel")
+_USUAL_WORDS = ("lr", "rate", "loss", "ep", "it", "update", "tel")
 _FEW_LINES = 8
 _MOST_LISTED = 500
 
