@@ -119,6 +119,13 @@ def test_two_whole_runs_in_one_file_each_get_a_verdict(save):
     assert len(check(PLAN, save("step,lr\n" + 2 * rows(STEPS, line(STEPS)))).runs) == 2
 
 
+def test_a_counter_that_begins_again_while_the_schedule_goes_on(save):
+    log = save("step,lr\n" + rows((STEPS - 1) % 500 + 1, line(STEPS)))
+    with pytest.raises(CannotTell, match="`log_every=`"):
+        check(PLAN, log)
+    assert check(PLAN, log, log_every=10)
+
+
 def test_rows_that_may_be_runs_or_groups(save):
     pairs = np.stack([line(STEPS) / 10, line(STEPS)], axis=1).ravel()
     log = save("step,lr\n" + rows(STEPS.repeat(2), pairs))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.logs import attempts
-from lrplan.logs.columns import MOST_LABELS, Column, Columns, Floats, Ints
+from lrplan.logs.columns import MOST_LABELS, Column, Columns, Floats, Ints, places_of_each
 from lrplan.logs.counters import RowSteps, find_clock, stated
 from lrplan.logs.names import HELD_OUT, PURGE, words
 from lrplan.logs.record import EMPTY, Log, Series
@@ -63,7 +63,7 @@ def assemble(columns: Columns, name: str, needs: Needs) -> list[Log]:
         counter=clock.counter,
         counts_calls=clock.counts_calls,
     )
-    logs = [_filled(shared, measured, numbers, number) for number in range(numbers.max() + 1)]
+    logs = [*_filled(shared, measured, numbers)]
     if len(logs) == 1:
         return logs
     prefix = f"{name}#" if name else ""
@@ -97,29 +97,36 @@ def _measure(columns: Columns, needs: Needs) -> _Measured:
     return _Measured(groups, losses, leading, steps, clock)
 
 
-def _filled(log: Log, measured: _Measured, numbers: Ints, number: int) -> Log:
-    """`log` with the rows of one run. `numbers` gives the run of each leading row."""
+def _filled(shared: Log, measured: _Measured, numbers: Ints) -> Iterator[Log]:
+    """`shared` with the rows of each run. `numbers` gives the run of each leading row."""
     steps = measured.steps
 
-    def own(column: Column) -> tuple[Ints, Floats]:
+    def by_run(column: Column) -> dict[int, tuple[Ints, Floats]]:
         column = column.where(steps[column.rows] >= 0)
-        if numbers.any() and len(column.rows):
-            column = column.where(_runs_of(column, steps, measured.leading.rows, numbers) == number)
-        return steps[column.rows], column.values
+        parts = {0: column} if len(column.rows) else {}
+        if parts and numbers.any():
+            runs = _runs_of(column, steps, measured.leading.rows, numbers)
+            parts = {run: column.where(entries) for run, entries in places_of_each(runs).items()}
+        return {run: (steps[part.rows], part.values) for run, part in parts.items()}
 
-    series = (attempts.series_of(name, *own(column)) for name, column in measured.groups.items())
-    groups = tuple(filter(len, series))
-    losses = {
-        role: attempts.last_of_each_step(name, *own(column))
-        for role, (name, column) in measured.losses.items()
-    }
-    return replace(
-        log,
-        groups=groups,
-        loss=losses.get("loss", EMPTY),
-        val_loss=losses.get("val_loss", EMPTY),
-        notes=(*log.notes, *_resume_notes(groups, log.unit)),
-    )
+    rates = {name: by_run(column) for name, column in measured.groups.items()}
+    losses = {role: (name, by_run(column)) for role, (name, column) in measured.losses.items()}
+    for run in range(numbers.max() + 1):
+        groups = tuple(
+            attempts.series_of(name, *parts[run]) for name, parts in rates.items() if run in parts
+        )
+        own = {
+            role: attempts.last_of_each_step(name, *parts[run])
+            for role, (name, parts) in losses.items()
+            if run in parts
+        }
+        yield replace(
+            shared,
+            groups=groups,
+            loss=own.get("loss", EMPTY),
+            val_loss=own.get("val_loss", EMPTY),
+            notes=(*shared.notes, *_resume_notes(groups, shared.unit)),
+        )
 
 
 def _held_out_rows(columns: Columns) -> Mask:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from lrplan.analysis.checking.doubts import CannotTell, TooShort, require_evidence
 from lrplan.analysis.checking.intent import Intended, intended, is_path
-from lrplan.analysis.checking.judging import is_finished, notes_on
+from lrplan.analysis.checking.judging import fits, is_finished, notes_on
+from lrplan.analysis.checking.logged import Logged
 from lrplan.analysis.checking.param_groups import RunJudgement, judge_run
 from lrplan.analysis.checking.verdict import Verdict
 from lrplan.analysis.losses import loss_events
@@ -103,6 +104,11 @@ def conclude(runs: list[CheckedRun], skips: int | None = None) -> Verdict:
         if runs[0].doubt:
             raise runs[0].doubt
         return verdicts[0]
+    if failed and _fits_as_one_run(runs, skips):
+        raise CannotTell(
+            "the log fits the plan only if its counter, which begins again, is taken to run on. "
+            "Give `log_every=`, the updates from one rate to the next, or pick a part with `run=`."
+        )
     if unnamed := _unexplained(runs, has_failed=bool(failed)):
         raise CannotTell(f"the log {which_run(unnamed)}")
     doubts = [f"Run {run.log.name!r}: {run.doubt}" for run in runs if run.doubt]
@@ -148,6 +154,18 @@ def _unexplained(runs: Sequence[CheckedRun], has_failed: bool) -> list[Log]:
     restarts = [run for run in runs if run.log.told_apart_by == "restart"]
     finished = (is_finished(run.plan.schedule, run.outcome.judgement) for run in restarts[:-1])
     return [] if has_failed or all(finished) else [run.log for run in restarts]
+
+
+def _fits_as_one_run(runs: Sequence[CheckedRun], skips: int | None) -> bool:
+    """A counter may begin again at each epoch or resume, while the schedule rightly goes on."""
+    if any(run.log.told_apart_by != "restart" for run in runs):
+        return False
+    parts = [run.outcome.series for run in runs]
+    gap = int(np.diff(parts[0].steps[-2:]).sum()) or 1
+    gaps = np.diff(np.concatenate([part.steps for part in parts]))
+    steps = parts[0].steps[0] + np.append(0, np.cumsum(np.where(gaps > 0, gaps, gap)))
+    logged = Logged.of(steps, np.concatenate([part.values for part in parts]))
+    return fits(runs[0].plan.schedule, logged, runs[0].log, skips)
 
 
 def _folder_of(log: Any) -> Any:

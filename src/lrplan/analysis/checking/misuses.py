@@ -58,7 +58,7 @@ class Misuses:
         best, span = partial(self._best, lag=lag), int(self.logged.steps[-1]) + 2
         yield self.factor(lag)
         # A whole schedule between two entries would swing back to any rate at all.
-        gap = int(np.diff(self.logged.steps).min(initial=span))
+        gap = max(int(np.diff(self.logged.steps).min(initial=span)), 1)
         fastest = max(self.total // gap, 2) if self.total else 10**6
         for early in (0, 1):  # A micro-batch may be logged before its own scheduler step.
             yield best("too-fast", partial(self._too_fast, early), low=2, high=fastest)
