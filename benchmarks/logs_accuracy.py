@@ -188,8 +188,8 @@ def main():
         verdict = check(family(**arguments), rates.steps, rates.values)
         results = [*trials(family, arguments, rates.steps, rates.values, verdict.offset)][:-2]
         found = identify(options.data / f"{name}.json")
-        error = np.abs(found.schedule(rates.steps) - rates.values).max() / peak
-        print(f"{name:24}{found.schedule!s:58}{error:.2%} off with no lag allowed")
+        error = np.abs(found.schedule(rates.steps) - family(**arguments)(rates.steps)).max() / peak
+        print(f"{name:24}{found.schedule!s:58}{error:.2%} off the true schedule")
         record("real", name, [*results, ("identify is within 1% of the peak", error <= 0.01, "")])
     for run in range(options.seed, options.seed + options.runs):
         rng = random.Random(run)

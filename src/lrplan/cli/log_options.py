@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from lrplan import logs
-from lrplan.cli import options, output
+from lrplan.cli import options
 
 LogFile = Annotated[
     Path,
@@ -30,11 +29,3 @@ LogEvery = Annotated[
 ]
 LrColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column of rates.")]
 LossColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column of losses.")]
-
-
-def read_log(path: Path, **options: Any) -> logs.Log:
-    """Read a log, and print what the reader has to say about it."""
-    log = logs.read(path, **options)
-    for note in log.notes:
-        output.note(note)
-    return log

@@ -17,14 +17,14 @@ from lrplan.logs.record import Log
 from lrplan.logs.splitting import NamedRun, named_runs
 
 
-class Gathered(NamedTuple):
+class FoundRun(NamedTuple):
     run: NamedRun
     files: list[Path]
     logs: list[Log]
     """One, unless the run's counter begins again or its steps repeat."""
 
 
-def gather(path: Path, names: Names, needs: Needs) -> list[Gathered]:
+def gather(path: Path, names: Names, needs: Needs) -> list[FoundRun]:
     if not path.is_dir():
         return _from_files("", [path], names, needs)
     kinds = _from_each_kind(path, names, needs)
@@ -42,9 +42,9 @@ def gather(path: Path, names: Names, needs: Needs) -> list[Gathered]:
     return [_with_total(other, saved.total) for other in others]
 
 
-def with_resumes_joined(found: list[Gathered], needs: Needs) -> list[Gathered]:
+def with_resumes_joined(found: list[FoundRun], needs: Needs) -> list[FoundRun]:
     """Trainer and Lightning start a new folder at each resume, and go on counting in it."""
-    chains: list[list[Gathered]] = []
+    chains: list[list[FoundRun]] = []
     for each in found:
         if chains and _resumes(each, chains[-1][0]):
             chains[-1].append(each)
@@ -53,7 +53,7 @@ def with_resumes_joined(found: list[Gathered], needs: Needs) -> list[Gathered]:
     return [chain[0] if len(chain) == 1 else _joined(chain, needs) for chain in chains]
 
 
-def _from_files(name: str, files: list[Path], names: Names, needs: Needs) -> list[Gathered]:
+def _from_files(name: str, files: list[Path], names: Names, needs: Needs) -> list[FoundRun]:
     columns, *later = (formats.read_file(file, names) for file in files)
     for more in later:
         columns.extend(more)
@@ -66,13 +66,13 @@ def _from_files(name: str, files: list[Path], names: Names, needs: Needs) -> lis
     return [_assembled(run, files, needs) for run in training or runs[:1]]
 
 
-def _assembled(run: NamedRun, files: list[Path], needs: Needs) -> Gathered:
+def _assembled(run: NamedRun, files: list[Path], needs: Needs) -> FoundRun:
     source = os.path.commonpath(files) or "."
     logs = assemble(run.columns, run.name, needs)
-    return Gathered(run, files, [replace(log, source=source) for log in logs])
+    return FoundRun(run, files, [replace(log, source=source) for log in logs])
 
 
-def _from_each_kind(folder: Path, names: Names, needs: Needs) -> Iterator[list[Gathered]]:
+def _from_each_kind(folder: Path, names: Names, needs: Needs) -> Iterator[list[FoundRun]]:
     """The runs in each kind of log. Ends with the error that says why there are no more."""
     problems = []
     for runs in folders.candidates(folder):
@@ -91,20 +91,20 @@ def _from_each_kind(folder: Path, names: Names, needs: Needs) -> Iterator[list[G
     raise ScheduleError(problems[0] if problems else "the folder holds no log. Give the file.")
 
 
-def _with_total(found: Gathered, total: int | None) -> Gathered:
+def _with_total(found: FoundRun, total: int | None) -> FoundRun:
     if total:
         found.run.columns.add_row({"max_steps": total})
     return found._replace(logs=[replace(log, total=total) for log in found.logs])
 
 
-def _resumes(later: Gathered, first: Gathered) -> bool:
+def _resumes(later: FoundRun, first: FoundRun) -> bool:
     if later.files == first.files or not folders.are_attempts(first.files[0], later.files[0]):
         return False
     before, after = (log.rates or log.loss for log in (first.logs[-1], later.logs[0]))
     return bool(before and after) and attempts.starts_later(after, before)
 
 
-def _joined(chain: list[Gathered], needs: Needs) -> Gathered:
+def _joined(chain: list[FoundRun], needs: Needs) -> FoundRun:
     columns = Columns(chain[0].run.columns.names)
     for each in chain:
         columns.extend(each.run.columns)

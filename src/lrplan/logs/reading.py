@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypedDict
 from lrplan.core import arguments
 from lrplan.core.errors import MissingFact, ScheduleError, quoted, shorten
 from lrplan.logs.assembly import Needs
-from lrplan.logs.gathering import Gathered, gather, with_resumes_joined
+from lrplan.logs.gathering import FoundRun, gather, with_resumes_joined
 from lrplan.logs.names import Names
 from lrplan.logs.record import Log
 
@@ -103,7 +103,7 @@ def which_run(logs: Sequence[Log]) -> str:
     return f"{reason}. Pick one with `run=`: {_listed(logs)}."
 
 
-def _picked(name: str, whole: list[Gathered], parts: list[Gathered]) -> list[Log]:
+def _picked(name: str, whole: list[FoundRun], parts: list[FoundRun]) -> list[Log]:
     """`whole` has each resumed run as one, and `parts` has each of its attempts."""
     for each in whole + parts:
         if exact := [log for log in each.logs if name in (log.name, each.run.name)]:

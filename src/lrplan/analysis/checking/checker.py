@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import permutations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from lrplan.analysis.checking.doubts import CannotTell, TooShort, require_evidence
@@ -70,10 +71,10 @@ def check(
     if log is None and rates is not None:  # check(s, steps=steps, rates=rates)
         log, steps = steps, None
     if log is None:
-        schedule, log = None, schedule  # type: ignore[assignment]
+        schedule, log = None, schedule
     if skips is not None and (not isinstance(skips, int) or skips < 0):
         raise ScheduleError(f"`skips=` must be a whole number, 0 or more, not {quoted(skips)}.")
-    source = _folder_of(log) if schedule is None else schedule
+    source: Any = _folder_of(log) if schedule is None else schedule
     facts = RunFacts(steps, steps_per_epoch, tokens_per_step, samples_per_step)
     if not is_path(source):
         source = as_schedule(source)

@@ -107,7 +107,9 @@ def _doubts_of_fail(
     levels = np.unique(logged.sample(5000).rates)[::-1]
     if len(levels) <= 3 and (not logged.peak or np.ptp(judgement.planned)):
         rounded = logged.as_if_rounded()
-        if (rounded.tolerance > logged.tolerance).any() and fits(schedule, rounded, log, skips):
+        if (rounded.tolerance > logged.tolerance).any() and fits(
+            schedule, rounded, log, skips or 0
+        ):
             shown = " and ".join(f"{rate:g}" for rate in levels)
             yield (
                 f"the log is too coarse to tell: its rates of {shown} may be the plan's rounded, "

@@ -92,7 +92,7 @@ class Misuses:
         return self._best("warmup", self._other_warmup, lag, 0, longest)
 
     def delay(self, lag: int) -> Explanation:
-        longest = int(self.logged.steps[-1])
+        longest = int(self.logged.steps[-1]) * 2 // 3
         return self._best("late", lambda t, n: self._rates(t - n), lag, 1, longest)
 
     def jump(self, lag: int) -> Explanation:

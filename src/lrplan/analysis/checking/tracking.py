@@ -160,7 +160,8 @@ def _scaler_could(track: Track, rates: Rates, logged: Logged, total: int | None)
         return track.skipped <= last_slip // 100
     # Rounding can hide a skip until the rate has moved on, and a flat stretch until its end.
     clarity = np.minimum(slope / (2 * logged.tolerance + 1e-300), 1)
-    settled = max(int(np.searchsorted(steps, SETTLES_BY, "right")) - 1, int(clarity.argmax()))
+    first_settled = min(int(np.searchsorted(steps, SETTLES_BY)), len(steps) - 1)
+    settled = max(first_settled, int(clarity.argmax()))
     if lags[-1] - lags[settled] > LATE_SKIPS + last_slip // STEPS_PER_SKIP:
         return False
     clear = settled + np.flatnonzero(clarity[settled:] == 1)

@@ -17,7 +17,7 @@ from lrplan.core.errors import shorten
 from lrplan.core.schedule import Schedule
 from lrplan.logs.record import Log
 from lrplan.report.result import Block, Reportable, plain_data
-from lrplan.report.text import number
+from lrplan.report.text import Table, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,6 +100,10 @@ class Verdict(Reportable):
             sources = dict.fromkeys(run.log.source for run in self.runs or [self])
             blocks += [f"Plan: {self.config}", f"Log: {shorten(', '.join(sources))}"]
         return blocks
+
+    def _repr_html_(self) -> str:
+        notes = [[remark] for remark in self.remarks()]
+        return super()._repr_html_() + (Table(["Notes"], notes).html() if notes else "")
 
     def remarks(self) -> Iterator[str]:
         """The notes, and the first few events of each kind in the loss."""
