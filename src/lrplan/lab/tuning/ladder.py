@@ -31,6 +31,7 @@ _FIRST_PEAKS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 _FIRST_SHARE = 1 / 70
 _MOST_DECADES = 14
 _BLOWN_UP = 10  # a run has failed if it adds so many times the untrained loss
+_UNDER_THE_CLIFF = 1.3
 _RUNGS = (Rung(1 / 30, (1 / 3, 1, 3)), Rung(1 / 14, (0.55, 1.8)), Rung(1, (0.6, 1.9)))
 _LATER_FACTORS = (0.6, 1.7, 0.8, 1.25, 1, 0.45, 2.2)
 _WARMUP, _OTHER_WARMUPS = "10%", ("2%", "25%")
@@ -83,11 +84,8 @@ class Ladder:
     def _scout(self, steps: int, limit: int) -> float:
         """Find the right decade. Returns the best peak of these shortest runs."""
         self._try_peaks(_FIRST_PEAKS, steps)
-        all_raised = all(trial.error for trial in self.trials)
-        all_alike = (
-            len({trial.loss for trial in self.trials}) == 1 and self.trials[0].loss < math.inf
-        )
-        if all_raised or all_alike:  # perhaps the task needs longer runs, such as whole epochs
+        if all(trial.error for trial in self.trials) or _are_alike(self.trials):
+            # Perhaps the task needs longer runs, such as whole epochs.
             steps = max(min((limit - self.spent) // 12, self.steps), steps)
             self._try_peaks(_FIRST_PEAKS, steps)
         while True:
@@ -106,7 +104,7 @@ class Ladder:
                 f"every run failed, at peaks from {tried[0].peak:g} to {tried[-1].peak:g}. "
                 f"The one at the lowest peak, of {steps:,} steps, {tried[0].outcome()}"
             )
-        if len({trial.loss for trial in tried}) == 1:
+        if _are_alike(tried):
             raise ScheduleError(
                 f"every peak from {tried[0].peak:g} to {tried[-1].peak:g} gave the same loss. "
                 f"The task must use the schedule's rates, also in a run of {steps:,} steps."
@@ -124,12 +122,14 @@ class Ladder:
         )
 
     def ceiling(self) -> float:
-        """The highest peak to try or to advise: well below any above the best that failed."""
+        """The highest peak to try or to advise: under any failed one above the best."""
         best = min(self.trials, key=lambda trial: trial.loss)
         untrained = min(self.trials, key=lambda trial: (math.isinf(trial.loss), trial.peak))
         blown_up = untrained.loss + _BLOWN_UP * abs(untrained.loss)
         failed = (t for t in self.trials if t.loss > blown_up and not self._is_accident(t))
-        return min((t.peak / 1.3 for t in failed if t.peak > best.peak), default=math.inf)
+        return min(
+            (t.peak / _UNDER_THE_CLIFF for t in failed if t.peak > best.peak), default=math.inf
+        )
 
     def best_shape(self, landscape: Landscape) -> Schedule:
         """Spend the rest on the warmup, and then the decay. Returns the best at a peak near 1."""
@@ -153,6 +153,10 @@ class Ladder:
 
 def steps_for_shape(allowance: int, steps: int) -> int:
     return min(allowance // 2, _SHAPE_RUNS * steps)
+
+
+def _are_alike(trials: Sequence[Trial]) -> bool:
+    return all(trial.loss == trials[0].loss < math.inf for trial in trials)
 
 
 def _most_promising(trials: Sequence[Trial]) -> int:
