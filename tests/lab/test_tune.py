@@ -158,6 +158,14 @@ def test_a_task_that_cannot_make_very_short_runs():
     assert 0.004 < lp.tune(task, steps=1000).peak < 0.025
 
 
+@pytest.mark.parametrize(
+    ("power", "warning"), [(1, "no run learnt anything"), (-1, "highest peak tried was the best")]
+)
+def test_a_loss_with_no_best_peak_gets_a_warning(power, warning):
+    assert warning in str(lp.tune(lambda s, seed: (1 + s.peak) ** power, steps=1000))
+    assert lp.tune(bowl(0.01), steps=1000).warnings == []
+
+
 def test_losses_may_be_negative():
     assert 0.005 < lp.tune(lambda s, seed: bowl(0.01)(s, seed) - 9, steps=1000).peak < 0.02
 
@@ -172,6 +180,7 @@ def test_losses_may_be_negative():
         ({"task": lambda s, seed: [1.0] * 1000}, "must train for schedule.total"),
         ({"steps": None}, "need a length"),
         ({"steps": 10}, "`budget=2`"),
+        ({"schedule": "cosine(1, total=5000)"}, "total is 5,000"),
         ({"budget": 0}, "above 0"),
         ({"schedule": "constant(0)"}, "no peak"),
     ],

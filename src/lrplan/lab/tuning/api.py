@@ -57,6 +57,11 @@ def tune(
     task, seed = resolve(task), arguments.whole("seed", seed)
     shape = ladder.default_shape() if schedule is None else as_schedule(schedule)
     (bound,) = task.bind([shape], steps)
+    if steps is not None and bound.total not in (None, bound.run.steps):
+        raise ScheduleError(
+            f"the schedule's total is {bound.total:,}, but the run has {bound.run.steps:,} steps. "
+            "Leave out the total, or `steps=`."
+        )
     steps = bound.run.steps or 1
     allowance = _allowance(budget, steps)
     tunes_shape = schedule is None and budget >= ladder.SHAPE_BUDGET
@@ -106,7 +111,7 @@ def _journal(
     seed: int,
     say: Callable[[str], object],
 ) -> Journal | None:
-    if checkpoint is False:
+    if not checkpoint:
         return None
     settings = {"task": task.name, "schedule": str(schedule), "allowance": allowance, "seed": seed}
     if checkpoint is True:
@@ -158,5 +163,10 @@ def _warnings(search: Ladder, landscape: Landscape) -> list[str]:
         warnings.append(
             "no run learnt anything, so this peak is only the highest that seems harmless. "
             "Check that the task uses the schedule's rates, or give it a larger budget."
+        )
+    elif min(search.trials, key=lambda t: t.loss).peak == max(t.peak for t in search.trials):
+        warnings.append(
+            "the highest peak tried was the best, so a higher one may be better still. "
+            "Check that the task returns a loss, for which lower is better."
         )
     return warnings
