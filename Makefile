@@ -42,8 +42,9 @@ $(VENV)/dev.done: pyproject.toml Makefile | $(BIN)/python
 STACKS := .venv-stacks
 PARTS := test-libraries test-two-processes test-transformers test-tensorflow test-lowest
 PYTEST := -m pytest --quiet
-TORCHRUN := -m torch.distributed.run --nproc-per-node 2 \
-	--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1
+ON_TWO_PROCESSES := -m torch.distributed.run --nproc-per-node 2 \
+	--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1 \
+	$(PYTEST) --exitfirst -p no:cacheprovider tests/stacks/two_processes
 SITE_PACKAGES := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
 # The lowest versions have wheels for Python 3.10 and 3.11 only.
 OLDEST_PYTHON ?= $(shell PYENV_VERSION=3.10 python3.10 -c "import sys; print(sys.executable)" \
@@ -57,12 +58,13 @@ test-libraries: $(STACKS)/newest/done
 	$(<D)/bin/python $(PYTEST) tests/stacks/test_trainer_libraries.py
 
 test-two-processes: $(STACKS)/newest/done
-	$(<D)/bin/python $(TORCHRUN) $(PYTEST) --exitfirst -p no:cacheprovider tests/stacks/two_processes
+	$(<D)/bin/python $(ON_TWO_PROCESSES)
 
 # The older huggingface_hub lacks the pytest plugin that the newer one announces.
 test-transformers: export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 test-transformers: $(STACKS)/transformers-4.57/done $(STACKS)/transformers-5.0/done
 	$(STACKS)/transformers-4.57/bin/python $(PYTEST) tests/frameworks/test_trainer.py
+	$(STACKS)/transformers-4.57/bin/python $(ON_TWO_PROCESSES) -k trainer
 	$(STACKS)/transformers-5.0/bin/python $(PYTEST) tests/frameworks/test_trainer.py
 
 test-tensorflow: $(STACKS)/tensorflow/done
@@ -70,7 +72,7 @@ test-tensorflow: $(STACKS)/tensorflow/done
 		tests/stacks/test_keras_tensorflow.py tests/keras_loops
 
 test-lowest: $(STACKS)/lowest/done
-	$(<D)/bin/python $(PYTEST) -n 2 --dist worksteal @tests/stacks/lowest_tests.txt
+	$(<D)/bin/python $(PYTEST) -n 2 --dist worksteal $$(grep -v '^#' tests/stacks/lowest_tests.txt)
 
 # An environment that sees the packages of the development one, and holds only what differs.
 $(STACKS)/%/done: tests/stacks/environments/%.txt $(VENV)/dev.done
