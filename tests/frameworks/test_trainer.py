@@ -208,6 +208,11 @@ def test_the_schedule_alone_in_a_checkpoint_is_enough(tmp_path):
     attach(trainer, PLAN, on_change="extend").train(str(tmp_path / "checkpoint-4"))
     assert moves.of() == falling(0.3, 12)
 
+    trainer, moves = make_trainer(tmp_path / "each")
+    attach(trainer, [PLAN, lp.constant(0.1)]).train(str(tmp_path / "checkpoint-4"))
+    assert moves.of() == falling(0.5, 10, 4)
+    assert moves.of("linear.bias") == close_to([0.1] * 6)
+
 
 @pytest.mark.parametrize("only_model", [False, True])
 def test_taking_over_from_a_stock_checkpoint(tmp_path, only_model):

@@ -34,7 +34,8 @@ def restore(scheduler: Scheduler, folder: Path, updates: int) -> None:
 
 
 def _stored_schedule(path: Path) -> Forms:
+    """It is the first group's, and says nothing of a group with another."""
     try:
-        return {"lr": parse(path.read_text("utf-8")).to_dict()}
+        return {"lr[0]": parse(path.read_text("utf-8")).to_dict()}
     except ScheduleError:
         return {}  # a plain function, which has a name but no text form
