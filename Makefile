@@ -58,13 +58,14 @@ test-libraries: $(STACKS)/newest/done
 	$(<D)/bin/python $(PYTEST) tests/stacks/test_trainer_libraries.py
 
 test-two-processes: $(STACKS)/newest/done
-	$(<D)/bin/python $(ON_TWO_PROCESSES)
+	$(<D)/bin/python $(ON_TWO_PROCESSES) -k "not test_deepspeed_offload"
 
+# Offloading compiles an optimizer, so it runs only here, where the Trainer makes it hardest.
 # The older huggingface_hub lacks the pytest plugin that the newer one announces.
 test-transformers: export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 test-transformers: $(STACKS)/transformers-4.57/done $(STACKS)/transformers-5.0/done
 	$(STACKS)/transformers-4.57/bin/python $(PYTEST) tests/frameworks/test_trainer.py
-	$(STACKS)/transformers-4.57/bin/python $(ON_TWO_PROCESSES) -k trainer
+	$(STACKS)/transformers-4.57/bin/python $(ON_TWO_PROCESSES) -k "trainer or deepspeed_offload"
 	$(STACKS)/transformers-5.0/bin/python $(PYTEST) tests/frameworks/test_trainer.py
 
 test-tensorflow: $(STACKS)/tensorflow/done

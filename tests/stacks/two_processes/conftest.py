@@ -10,6 +10,7 @@ import torch.distributed as dist
 from accelerate import PartialState
 
 os.environ["DS_ACCELERATOR"] = "cpu"
+os.environ.setdefault("TORCH_EXTENSIONS_DIR", os.path.join(sys.prefix, "extensions"))
 os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # where ninja is
 os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 
