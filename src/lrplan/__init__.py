@@ -6,10 +6,11 @@
 (0.0003, 3e-05)
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from lrplan import registration
+from lrplan import old_pickles, registration
 from lrplan.control.plateau import Plateau
 from lrplan.core.engine.shapes import shape
 from lrplan.core.errors import ScheduleError
@@ -69,6 +70,7 @@ __all__ = [
 __version__ = "0.1.0"
 
 registration.register()
+sys.meta_path.append(old_pickles.MovedModules())
 
 # These need third-party packages, so each loads when it is first used.
 _SUBMODULES = (

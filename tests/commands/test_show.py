@@ -85,6 +85,32 @@ def test_a_picture_that_depends_on_the_length_says_so(cli, text):
     assert "drawn for a run of 10,000 steps" in cli("show", text).out
 
 
+def test_a_warmup_in_tokens_is_drawn_before_the_length_is_known(cli):
+    plan = lp.wsd(1, warmup="2B tok", decay="20%")
+    out = cli("show", plan).out
+    assert "drawn for a run of 20B tok" in out
+    assert ["stable", "10%", "80%", "1", "1"] in words(out)
+    assert "20B tok" in plan._repr_svg_()
+    assert "Give --tokens-per-step" in cli("show", plan, "--steps", 1000).err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "linear(1, warmup=15ep, total=60ep)",
+        "linear(1, warmup=500B tok, total=2T tok)",
+        "chain(ramp(0, 1, over=1M samples), ramp(to=0, over=3M samples))",
+    ],
+)
+def test_a_total_in_any_unit_is_plotted_against_the_share_of_the_run(text):
+    axes = lp.plot(text).axes[0]
+    shares, rates = axes.lines[0].get_data()
+    assert axes.get_xlabel() == "share of the run"
+    assert shares[-1] == 1
+    expected = [min(4 * share, (1 - share) / 0.75) for share in shares]
+    assert rates == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_time_budget_is_drawn_against_time(cli):
     text = "wsd(1, warmup=5min, total=2h)"
     assert ["stable", "5min", "1.6h", "1", "1"] in words(cli("show", text).out)

@@ -72,6 +72,11 @@ class Training:
     lr: lp.Schedule = S
 
 
+@dataclass
+class TrainingOrText:
+    lr: lp.Schedule | str = S
+
+
 def test_omegaconf():
     from omegaconf import OmegaConf
 
@@ -80,6 +85,10 @@ def test_omegaconf():
     assert OmegaConf.to_yaml(config) == f"lr:\n  text: {TEXT}\n"
     changed = OmegaConf.merge(config, OmegaConf.from_dotlist(["lr.text=linear(1, total=2h)"]))
     assert OmegaConf.to_object(changed).lr == lp.linear(1, total="2h")
+
+    for text in (OmegaConf.create("lr: linear(1)"), OmegaConf.from_dotlist(["lr=linear(1)"])):
+        assert lp.as_schedule(OmegaConf.merge(TrainingOrText, text).lr) == lp.linear(1)
+    assert OmegaConf.to_object(OmegaConf.structured(TrainingOrText)).lr == S
 
     nested = lp.chain(S, lp.multistep(1, milestones=[2, "5%"], total=100))
     loose = OmegaConf.create({"object": S, "text": TEXT, "data": nested.to_dict()})

@@ -17,7 +17,7 @@ from lrplan.core.differences import Difference, difference
 from lrplan.core.durations import BindOptions
 from lrplan.core.errors import ScheduleError, shorten
 from lrplan.core.evaluation import MAX_VALUES
-from lrplan.core.preview import Preview, preview
+from lrplan.core.preview import Preview, fact_behind_length, preview
 from lrplan.core.schedule import Part, Schedule, as_schedule
 from lrplan.report import figures
 from lrplan.report.charts import ChartKey, RateChart, letter
@@ -55,6 +55,8 @@ def show(
     if not schedules:
         raise ScheduleError("show needs at least one schedule.")
     bound = [as_schedule(schedule).bind(**facts) for schedule in schedules]
+    for schedule in filter(fact_behind_length, bound):
+        _ = schedule.curve  # names the one fact that stands between it and a full report
     guarantees = None
     if (smoothness, noise, gap) != (None, None, None):
         if smoothness is None or noise is None or gap is None:

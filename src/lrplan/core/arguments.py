@@ -123,6 +123,8 @@ def timescale(name: str, value: object) -> durations.Length:
 
 
 def count(name: str, value: object) -> int:
+    if isinstance(value, float) and value > 1 and value % 1 > 0:  # it need not count steps
+        raise _bad(name, value, "a whole number")
     number = period(name, value)
     if isinstance(number, str):
         raise _bad(name, value, "a whole number")

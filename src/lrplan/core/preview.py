@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from lrplan.core.anatomy import lengths_in
-from lrplan.core.durations import MAX_STEPS, is_share, read_amount
+from lrplan.core.durations import FACTS, MAX_STEPS, read_amount, write_amount
 from lrplan.core.errors import MissingFact
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 _USUAL_STEPS = 10_000
 _FINER = 10_000  # so many times as many steps make a single step too small to show
+_PARTS_IN_A_RUN = 10  # for a length such as "2B tok", where nothing says how long the run is
+_DATA_UNITS = ("ep", " tok", " samples")
 
 
 class Preview(NamedTuple):
@@ -48,20 +51,22 @@ def write_time(seconds: float) -> str:
 def preview(schedules: Sequence[Schedule]) -> Preview:
     """Draw against steps if they are known, and otherwise against time or the share of the run.
 
-    Any other missing fact, such as the steps in an epoch, is an error that names it.
+    A schedule with a length in steps gets no stand-in: its missing fact is an error.
     """
     known = [s.run.steps or s.total or 0 for s in schedules if s.is_complete]
     if len(known) == len(schedules):
         return Preview(schedules, _stop(schedules))
     steps = max(known, default=0) or _usual_length(schedules)
     shown = _with_stand_ins(schedules, steps)
-    if not any(known) and shown.stop * _FINER <= MAX_STEPS:
+    if not any(known) and not shown.caveat and shown.stop * _FINER <= MAX_STEPS:
         finer = _with_stand_ins(schedules, steps * _FINER)
-        if _look_alike(shown, finer) and not shown.caveat:
+        if _look_alike(shown, finer):
             return finer
+    if shown.caveat:
+        return shown
     if shown.axis == "time":
         return shown._replace(caveat=f"drawn for {write_time(shown.step_size)} a step")
-    return shown._replace(caveat=shown.caveat or f"drawn for a run of {steps:,} steps")
+    return shown._replace(caveat=f"drawn for a run of {steps:,} steps")
 
 
 def _stop(schedules: Sequence[Schedule]) -> int:
@@ -73,35 +78,71 @@ def _usual_length(schedules: Sequence[Schedule]) -> int:
     longest = 1
     for schedule in schedules:
         for name, length in lengths_in(schedule):
-            if not is_share(length) and not _seconds(length):
+            with suppress(MissingFact):
                 longest = max(longest, schedule.run.measure(length, name))
     round_number: int = 10 ** math.ceil(math.log10(5 * longest))
     return min(max(round_number, _USUAL_STEPS), MAX_STEPS)
 
 
-def _seconds(length: float | str) -> float:
-    parsed = read_amount(length) if isinstance(length, str) else None
-    return float(parsed[0]) if parsed and parsed[1] == "s" else 0.0
+def _longest(schedules: Sequence[Schedule], unit: str) -> float:
+    """The greatest amount of a unit that any of the schedules names, or 0."""
+    texts = (size for s in schedules for _, size in lengths_in(s) if isinstance(size, str))
+    amounts = filter(None, map(read_amount, texts))
+    return float(max((amount for amount, its_unit in amounts if its_unit == unit), default=0))
 
 
 def _with_stand_ins(schedules: Sequence[Schedule], steps: int) -> Preview:
     """The schedules in a run of `steps`, which lasts as long as the longest time in them."""
-    seconds = max((_seconds(length) for s in schedules for _, length in lengths_in(s)), default=0)
-    speed = seconds / steps or None
-    lacking = [s for s in schedules if not s.is_complete and not _has_length_in_steps(s)]
+    given = schedules
+    schedules, assumed = _with_data_facts(schedules, steps)
+    speed = _longest(schedules, "s") / steps or None
+    lacking = list(filter(_takes_stand_ins, schedules))
     is_timed = any(s.bind(seconds_per_step=speed).is_complete for s in lacking)
     if speed and not is_timed:
-        speed *= 10  # the time is only a part of the run, such as its warmup
+        speed *= _PARTS_IN_A_RUN  # the time is only a part of the run, such as its warmup
+        assumed.append(f"{steps:,} steps in {write_time(speed * steps)}")
     bound = [_filled(schedule, steps, speed) for schedule in schedules]
+    caveat = f"drawn for a run of {' and '.join(assumed)}" if assumed else ""
     if speed and is_timed:
-        return Preview(bound, _stop(bound), "time", speed)
-    stop = max(steps, *(schedule.total or 0 for schedule in bound))
-    caveat = f"drawn for a run of {steps:,} steps in {write_time(speed * steps)}" if speed else ""
-    return Preview(bound, stop, "share of the run", 1 / steps, caveat)
+        return Preview(bound, _stop(bound), "time", speed, caveat)
+    totals = [schedule.total or steps for schedule in bound]
+    if any(map(fact_behind_length, given)):  # phases in epochs, say, add up to the run
+        steps = max(totals)
+    return Preview(bound, max(steps, *totals), "share of the run", 1 / steps, caveat)
+
+
+def _with_data_facts(schedules: Sequence[Schedule], steps: int) -> tuple[list[Schedule], list[str]]:
+    """Stand-ins for the size of an epoch or a batch, and the lengths of run that they assume."""
+    lacking = list(filter(_takes_stand_ins, schedules))
+    facts: dict[str, Any] = {}
+    assumed = []
+    for unit in _DATA_UNITS:
+        fact = FACTS[unit]
+        whole = _longest([s for s in lacking if fact not in s.run.known()], unit)
+        if not whole:
+            continue
+        if fact not in map(fact_behind_length, lacking):
+            whole *= _PARTS_IN_A_RUN
+            assumed.append(write_amount(round(whole), unit))
+        facts[fact] = max(round(steps / whole if unit == "ep" else whole / steps), 1)
+    bound = [s.bind(**{**facts, **s.run.known()}) if s in lacking else s for s in schedules]
+    return bound, assumed
+
+
+def fact_behind_length(schedule: Schedule) -> str | None:
+    """The missing fact that would turn a total in epochs, tokens or samples into steps."""
+    facts = {FACTS[unit]: 1 for unit in _DATA_UNITS}
+    try:
+        schedule._plan.length(schedule.run)
+    except MissingFact as missing:
+        with suppress(MissingFact):
+            run = schedule.run._replace(**{**facts, **schedule.run.known()})
+            return missing.fact if schedule._plan.length(run) is not None else None
+    return None
 
 
 def _filled(schedule: Schedule, steps: int, speed: float | None) -> Schedule:
-    if not schedule.is_complete and not _has_length_in_steps(schedule):
+    if _takes_stand_ins(schedule):
         schedule = schedule.bind(seconds_per_step=schedule.run.seconds_per_step or speed)
         if not schedule.is_complete:
             schedule = schedule.bind(steps=steps)
@@ -109,12 +150,14 @@ def _filled(schedule: Schedule, steps: int, speed: float | None) -> Schedule:
     return schedule
 
 
-def _has_length_in_steps(schedule: Schedule) -> bool:
-    """If it has, a made-up speed would put its phases at steps that look real and are not."""
-    try:
-        return bool(schedule.run.steps or schedule._plan.length(schedule.run))
-    except MissingFact:
+def _takes_stand_ins(schedule: Schedule) -> bool:
+    """Beside a length in steps, a made-up fact would put phases at steps that only look real."""
+    if schedule.is_complete or schedule.run.steps:
         return False
+    try:
+        return not schedule._plan.length(schedule.run)
+    except MissingFact:
+        return True
 
 
 def _look_alike(a: Preview, b: Preview) -> bool:

@@ -156,6 +156,10 @@ def _losses(read: list[Log], options: LogOptions, notes: list[str]) -> list[Seri
     enough = np.median(counts) >= ENOUGH_VALIDATIONS or not any(len(log.loss) for log in read)
     if all(counts) and enough:
         return [log.val_loss for log in read]
+    if any(count and not len(log.loss) for count, log in zip(counts, read, strict=True)):
+        raise ScheduleError(
+            "some logs have only a validation loss, and others have none. Give logs of one kind."
+        )
     if any(counts):
         notes.append("The logs have too few validation losses, so the training loss is forecast.")
     return [log.loss for log in read]

@@ -21,6 +21,7 @@ from lrplan.forecast.sweep.uncertainty import (
 )
 
 OF_BATCH = [index for index, name in enumerate(Surface._fields) if name.startswith("batch")]
+OF_STEEPNESS = [Surface._fields.index(name) for name in ("steepness", "steepness_by_length")]
 FLOOR_POWER = Surface._fields.index("floor_power")
 ERROR_FREEDOM, PRIOR_FREEDOM, CELL_FREEDOM = 4, 3, 3
 
@@ -99,6 +100,8 @@ class _Problem:
         self.one_batch = not varies(logs.batch)
         if self.one_batch:  # any sign of a better batch would be the floor's misfit in disguise
             self.prior_spread[OF_BATCH] = 1e-3
+        if len(self.tuned) == len(loss) > 1:  # with no run on its walls, the bowl would seem flat
+            self.prior_spread[OF_STEEPNESS] = 1e-3
         self.spread = self.prior_spread
 
     def predict(self, surface: Surface, unknowns: Array) -> tuple[Array, Array]:

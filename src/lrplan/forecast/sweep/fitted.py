@@ -24,7 +24,7 @@ from lrplan.forecast.sweep.refusals import TooLittleEvidence, refuse_to_guess
 from lrplan.forecast.sweep.run_table import RunTable, Source
 from lrplan.forecast.sweep.surface import Point, Surface
 from lrplan.forecast.sweep.target import Amount, BigRun, read_target
-from lrplan.forecast.sweep.trials import Trials, group
+from lrplan.forecast.sweep.trials import Trials, group, varies
 from lrplan.report.result import Block, Reportable
 from lrplan.report.text import Table, number
 
@@ -74,7 +74,8 @@ def fit_sweep(
     named = {role: name for role, name in columns.items() if name}
     seq_len = None if seq_len is None else arguments.count("seq_len", seq_len)
     trials, notes = read_trials(RunTable(table, named, where or {}), seq_len)
-    return Sweep(trials, tuned=tuned or len(trials.loss) == 1, notes=notes)
+    is_one_run = not any(map(varies, trials.logs))  # perhaps with several seeds
+    return Sweep(trials, tuned=tuned or is_one_run, notes=notes)
 
 
 class Sweep(Reportable):

@@ -9,7 +9,8 @@ _TIERS = {
     "params": (
         "non_embedding_params non_embedding_parameters n_params_non_embedding",
         "params parameters n_params num_params n_parameters num_parameters nparams total_params "
-        "total_parameters param_count parameter_count model_params model_parameters model_size",
+        "total_parameters param_count parameter_count model_params model_parameters model_size "
+        "params_total",
         "n size",
     ),
     "tokens": (
@@ -24,9 +25,12 @@ _TIERS = {
     ),
     "steps": (
         "steps total_steps train_steps training_steps n_steps num_steps max_steps num_train_steps "
-        "num_training_steps max_iters train_iters iters iterations updates max_updates",
+        "num_training_steps max_iters train_iters iters iterations updates max_updates "
+        "num_iterations",
         "global_step",
     ),
+    "steps_done": ("global_step",),
+    "epochs": ("epochs n_epochs num_epochs max_epochs num_train_epochs train_epochs",),
     "batch_tokens": (
         "batch_tokens tokens_per_step tokens_per_batch tokens_per_iter batch_size_tokens "
         "batch_size_in_tokens global_batch_tokens token_batch_size",
@@ -35,32 +39,34 @@ _TIERS = {
         "global_batch_size global_batch global_train_batch_size total_batch_size gbs "
         "total_train_batch_size effective_batch_size samples_per_step batch_samples",
         "batch_size batchsize batch bs bsz train_batch_size",
+        "b",
     ),
     "peak": (
         "peak peak_lr max_lr lr_peak lr_max peak_learning_rate max_learning_rate",
         "lr learning_rate base_lr base_learning_rate optimizer_lr",
+        "eta",
     ),
     "loss": (
         "final_val_loss final_eval_loss final_validation_loss",
         "val_loss eval_loss valid_loss validation_loss loss_val loss_eval loss_validation",
         "final_loss test_loss",
+        "best_val_loss best_eval_loss min_val_loss val_loss_min eval_loss_min",
         "loss smooth_loss smoothed_loss",
         "train_loss training_loss final_train_loss loss_train",
+        "l",
     ),
     "seq_len": (
         "seq_len seq_length sequence_length max_seq_len max_seq_length context_length block_size",
     ),
     "state": ("state status",),
     "diverged": ("diverged",),
-    # What multiplies a plain batch size, and what one surface cannot span.
-    "accumulation": (
-        "gradient_accumulation_steps grad_accum grad_accum_steps accumulate_grad_batches "
-        "world_size num_gpus n_gpus num_devices",
-    ),
+    # One fit cannot span two of these.
     "recipe": ("optimizer optim optimizer_name scheduler schedule lr_schedule lr_scheduler_type",),
 }
 # Sections whose steps, batches and rates are not those of the training run: `warmup.steps`.
 _ASIDE = r"warmup|decay|cooldown|eval\w*|val|valid\w*|test|log\w*|save|checkpoint\w*|generat\w*"
+_ONLY_ALONE = ("n", "d", "b", "l", "eta", "size")  # `model.d` is no count of tokens
+_MULTIPLES = {"k": 1e3, "m": 1e6, "millions": 1e6, "b": 1e9, "billions": 1e9}
 _RANKS = {
     role: {name: rank for rank, tier in enumerate(tiers) for name in tier.split()}
     for role, tiers in _TIERS.items()
@@ -77,9 +83,17 @@ def rank(heading: str, role: str) -> int | None:
         return None
     for first in range(len(sections)):
         name = "_".join(re.findall(r"[^\W_]+", " ".join(sections[first:])))
-        if name in _RANKS[role] and (first == 0 or name not in ("n", "d", "size")):
+        if role in ("params", "tokens") and multiple(heading) > 1:
+            name = name.rpartition("_")[0].removesuffix("_in")
+        if name in _RANKS[role] and (first == 0 or name not in _ONLY_ALONE):
             return _RANKS[role][name]
     return None
+
+
+def multiple(heading: str) -> float:
+    """What a column counts in: a million for "params (M)", and 1 if it does not say."""
+    words = re.findall(r"[^\W_]+", heading.lower())
+    return _MULTIPLES.get(words[-1], 1) if len(words) > 1 else 1
 
 
 def candidates(header: list[str], role: str) -> list[str]:
@@ -94,3 +108,13 @@ def is_known(heading: str) -> bool:
 
 def mentions_batch(heading: str) -> bool:
     return bool(re.search(r"batch|(?<![a-z])[mg]?bsz?(?![a-z])", heading.lower()))
+
+
+def multiplies_batch(heading: str) -> bool:
+    """Whether it counts accumulation steps, devices or nodes."""
+    words = r"accum|grad\w*_acc(?![a-z])|world.?size|(?<![a-z])(n?gpus|n_gpu|devices|n?nodes|nproc)"
+    return bool(re.search(words, heading.lower()))
+
+
+def is_seed(heading: str) -> bool:
+    return "seed" in heading.lower()

@@ -10,16 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lrplan.core.durations import read_amount
-from lrplan.core.errors import ScheduleError, quoted, unknown
+from lrplan.core.errors import ScheduleError, quoted, shorten, unknown
 from lrplan.core.extras import require
 from lrplan.forecast.sweep import headings
 from lrplan.forecast.sweep.surface import Array
+from lrplan.forecast.sweep.trials import Mask
 
 if TYPE_CHECKING:
     from lrplan.logs.sheets import Sheet
 
 MOST_RUNS = 10_000
 BLANK = ("", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "none", "null")
+_NONE = (*BLANK, "nan")
+UNDER_WAY = ("running", "pending", "queued", "scheduled")
+STOPPED = ("crashed", "failed", "killed", "preempted", "cancelled", "canceled", "pruned")
 
 Source = str | os.PathLike[str] | Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 """A CSV file, a data frame, a dict of columns, or a list of dicts."""
@@ -59,6 +63,19 @@ class RunTable:
             numbers[row] = _number(cells[row])
         return numbers
 
+    def first(self, role: str) -> str | None:
+        """The heading that best names a role, whatever its column holds."""
+        return next(iter(headings.candidates(self.header, role)), None)
+
+    def words(self, role: str) -> list[str]:
+        """The cells of a role's column, or blanks if there is none."""
+        heading = self.first(role)
+        return self.text(heading) if heading else [""] * len(self.rows)
+
+    def cut_short(self) -> Mask:
+        """The runs whose state says that they did not finish."""
+        return np.isin(self.words("state"), (*STOPPED, *UNDER_WAY))
+
     def heading(self, role: str) -> str | None:
         """The column for a role. Two that fit equally well must agree."""
         if role in self.named:
@@ -71,7 +88,8 @@ class RunTable:
         for rival in filled[1:]:
             if headings.rank(rival, role) != headings.rank(filled[0], role):
                 break
-            if not np.allclose(self.numbers(rival), self.numbers(filled[0]), 1e-3, 0, True):
+            ours, theirs = self.numbers(filled[0]), self.numbers(rival)
+            if not np.allclose(theirs, ours, rtol=1e-3, atol=0, equal_nan=True):
                 raise ScheduleError(
                     f"both {quoted(filled[0])} and {quoted(rival)} could be the runs' {role}. "
                     f"Choose one with `{role}_column=`."
@@ -84,12 +102,21 @@ class RunTable:
             factors = [self._factor(part.strip()) for part in self.named[role].split("*")]
             return np.asarray(np.prod(factors, axis=0))
         heading = self.heading(role)
-        return None if heading is None else self._factor(heading)
+        if heading is None:
+            return None
+        is_plain = not any(cell[-1:].isalpha() for cell in self.text(heading) if cell not in _NONE)
+        counts_in = headings.multiple(heading) if is_plain and role in ("params", "tokens") else 1
+        return self._factor(heading) * counts_in
 
     def missing(self, what: str, role: str) -> ScheduleError:
+        unusable = self.first(role)
+        found = f" ({quoted(unusable)} has no number above 0)" if unusable else ""
+        constant = ', or give the one value of all runs there, as in "124M"'
+        numeric = [name for name in self.header if np.isfinite(self.numbers(name)).any()]
+        listed = shorten(", ".join(map(quoted, numeric or self.header)), 600)
         return ScheduleError(
-            f"no column gives {what}. Name it with `{role}_column=`. "
-            f"The columns are {quoted(self.header)}."
+            f"no column gives {what}{found}. Name it with `{role}_column=`"
+            f"{constant if role in ('params', 'tokens') else ''}. Choose from {listed}."
         )
 
     def refuse(self, heading: str, index: int, wanted: str) -> ScheduleError:
@@ -102,10 +129,12 @@ class RunTable:
             return np.full(len(self.rows), _number(name))
         heading = self._existing(name)
         numbers = self.numbers(heading)
-        blank = np.isin(self.text(heading), [*BLANK, "nan"])
-        for index in np.flatnonzero(~blank & ~((numbers > 1e-30) & (numbers < 1e30))):
-            raise self.refuse(heading, int(index), "a number above 0")
-        return numbers
+        blank = np.isin(self.text(heading), _NONE)
+        usable = (numbers > 1e-30) & (numbers < 1e30)
+        bad = ~blank & ~usable & ~self.cut_short()
+        if bad.any():
+            raise self.refuse(heading, int(bad.argmax()), "a number above 0")
+        return np.where(usable, numbers, np.nan)
 
     def _existing(self, name: str) -> str:
         for heading in (name, *self.header):

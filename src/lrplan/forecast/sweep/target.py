@@ -11,6 +11,12 @@ from lrplan.core.errors import ScheduleError, quoted
 from lrplan.forecast.sweep.trials import Trials, varies
 
 MOST = 10**18
+_OWN_UNITS = {
+    "tokens": " tok",
+    "batch_tokens": " tok",
+    "samples": " samples",
+    "batch_size": " samples",
+}
 
 Amount = int | float | str
 """A count as people write it: 7_000_000_000, 7e9 or "7B"."""
@@ -72,7 +78,8 @@ def read_target(trials: Trials, params: Amount, **given: Amount | None) -> BigRu
 
 def _count(name: str, value: Amount) -> float:
     amount = read_amount(str(value).upper())  # also 7b, and NumPy's numbers
-    if amount is None or amount[1] or not 1 <= amount[0] <= MOST:
+    units = ("", _OWN_UNITS.get(name))
+    if amount is None or amount[1] not in units or not 1 <= amount[0] <= MOST:
         raise ScheduleError(
             f"`{name}=` must be a count such as 4096, 1e9 or 7B, not {quoted(value)}."
         )
