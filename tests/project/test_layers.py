@@ -22,6 +22,7 @@ LAYERS = [
     {"logs", "importers"},
     {"analysis"},
     {"forecast", "lab"},
+    {"old_pickles"},
     {"torch", "keras", "optax", "optuna"},
     {"lightning", "transformers"},
     {"cli"},
