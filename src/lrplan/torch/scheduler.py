@@ -19,7 +19,7 @@ from lrplan.core import arguments
 from lrplan.core.engine.pieces import LAST_STEP
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part, Schedule
-from lrplan.torch import attachment, checkpointing
+from lrplan.torch import attaching, checkpointing
 from lrplan.torch.driver import Driver
 from lrplan.torch.scales import AddedRates
 from lrplan.torch.validation import roster_for
@@ -92,7 +92,7 @@ class Scheduler(LRScheduler):
         self._has_warned = False
         self._is_child = False
         self._assigned_at: int | None = None
-        attachment.start(self.driver, self.optimizers)
+        attaching.start(self.driver, self.optimizers)
 
     def step(self, epoch: int | None = None, seen: float | None = None) -> None:
         """Move on, if the optimizer has made an update since the last call.
@@ -206,7 +206,7 @@ class Scheduler(LRScheduler):
 
     def close(self) -> None:
         """Let go of the optimizer, which keeps the rates it has now."""
-        attachment.detach(self.driver)
+        attaching.detach(self.driver)
 
     @property
     def schedule(self) -> Schedule:
@@ -259,7 +259,7 @@ class Scheduler(LRScheduler):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copied optimizer has lost its hooks."""
         self.__dict__.update(state)
-        attachment.attach(self.driver, self.optimizers, with_hooks=self.driver.is_attached)
+        attaching.attach(self.driver, self.optimizers, with_hooks=self.driver.is_attached)
 
     # What torch's SequentialLR, ignite and other callers expect of an LRScheduler
 

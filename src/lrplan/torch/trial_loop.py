@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.torch import groups
-from lrplan.torch.attachment import group_scales
+from lrplan.torch.attaching import group_scales
 from lrplan.torch.batches import batch_loss, endless
 from lrplan.torch.undo import undone
 from lrplan.torch.wrappers import unwrapped
