@@ -19,7 +19,7 @@ import numpy as np
 
 from lrplan import ScheduleError
 from lrplan.forecast.sweep import Sweep, fit_sweep
-from lrplan.forecast.sweep.estimation import pool
+from lrplan.forecast.sweep.pooling import pool
 from lrplan.forecast.sweep.surface import Surface
 from lrplan.forecast.sweep.trials import Trials
 

@@ -47,9 +47,9 @@ def plain_loss(schedule, steps, unit=TOTAL, truth=TRUTH):
         past = np.array(rates[:step][::-1])
         kept = (1 + np.r_[0, np.cumsum(past)] / (memory * tail)) ** -tail
         progress = head_start + np.sum(past**p) / unit
-        heat = np.sum(past**q * -np.diff(kept))
+        recent_rate = np.sum(past**q * -np.diff(kept))
         early = transient / (0.12 + (progress / START) ** 2)
-        losses.append(level + gain * (progress**-alpha - 1) / alpha + early + noise * heat)
+        losses.append(level + gain * (progress**-alpha - 1) / alpha + early + noise * recent_rate)
     return np.array(losses)
 
 

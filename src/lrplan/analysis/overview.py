@@ -15,6 +15,7 @@ from lrplan.core import arguments
 from lrplan.core.arguments import Length
 from lrplan.core.differences import Difference, difference
 from lrplan.core.durations import BindOptions
+from lrplan.core.engine.curve import Phase
 from lrplan.core.errors import ScheduleError, shorten
 from lrplan.core.evaluation import MAX_VALUES
 from lrplan.core.preview import Preview, fact_behind_length, preview
@@ -119,12 +120,7 @@ class Overview(Reportable):
         return [difference(first, other, self.shown.stop) for other in others]
 
     def to_dict(self) -> dict[str, Any]:
-        position = self.shown.position
-        differences = [
-            found
-            and {**found._asdict(), "first": position(found.first), "step": position(found.step)}
-            for found in self.differences
-        ]
+        differences = [found and self._placed(found, "first", "step") for found in self.differences]
         data = {
             "schedules": [self._data(index) for index in range(len(self.schedules))],
             "differences": differences,
@@ -135,11 +131,7 @@ class Overview(Reportable):
 
     def _data(self, index: int) -> dict[str, Any]:
         schedule, drawn = self.schedules[index], self.shown.schedules[index]
-        position = self.shown.position
-        phases = [
-            {**p._asdict(), "start": position(p.start), "stop": p.stop and position(p.stop)}
-            for p in drawn.phases
-        ]
+        phases = [self._placed(phase, "start", "stop") for phase in drawn.phases]
         data: dict[str, Any] = {
             "text": str(schedule),
             "total": schedule.total,
@@ -153,6 +145,14 @@ class Overview(Reportable):
             data["at"] = [{"step": step, "rate": schedule(step)} for step in self.at]
         if self.guarantees:
             data["theory"] = self.guarantees[index]
+        return data
+
+    def _placed(self, record: Difference | Phase, *steps: str) -> dict[str, Any]:
+        """The record as a dict, with the fields that are `steps` moved onto the picture's axis."""
+        data = record._asdict()
+        for name in steps:
+            if data[name] is not None:
+                data[name] = self.shown.position(data[name])
         return data
 
     def plot(self) -> Figure:

@@ -137,7 +137,8 @@ class Call(NamedTuple):
 
     def after(self, change: Call) -> Call:
         """This change of plan, made to the result of another, as one flat record."""
-        (owner, *own_arguments), (_, *arguments) = change.arguments, self.arguments
+        owner, *own_arguments = change.arguments
+        _, *arguments = self.arguments
         earlier = (*change.earlier, Call(change.builder, tuple(own_arguments)))
         return Call(self.builder, (owner, *arguments), earlier)
 

@@ -380,7 +380,7 @@ def _facts_of(call: Call) -> RunFacts:
 
 def _size_of(call: Call) -> tuple[int, int, int]:
     depth, parts = 1, 1
-    changes = len(call.earlier) + call.builder.traits.keeps_past
+    changes = len(call.earlier) + 1 if call.builder.traits.keeps_past else 0
     for operand in call.operands():
         its_depth, its_parts, its_changes = operand._size
         depth = max(depth, its_depth + 1)
@@ -422,7 +422,8 @@ def _rebound(schedule: Schedule, **facts: Any) -> Schedule:
     """Bind, replacing earlier facts. Those inside a chain or a change of plan stay as they are."""
     if not facts:
         return schedule
-    call, named = schedule._call, dict(schedule._call.arguments)
+    call = schedule._call
+    named = dict(call.arguments)
     if call.name == "bind":
         return _rebound(named.pop("self"), **{**named, **facts})
     if call.builder.traits.keeps_run and any(schedule.run):

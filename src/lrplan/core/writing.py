@@ -90,10 +90,9 @@ def _value_data(value: Any, keep_functions: bool) -> Any:
     if hasattr(value, "_call"):
         return as_data(value._call, keep_functions)
     if isinstance(value, tuple):
-        has_schedules = value and hasattr(value[0], "_call")
-        return (
-            [as_data(part._call, keep_functions) for part in value] if has_schedules else [*value]
-        )
+        if value and hasattr(value[0], "_call"):
+            return [as_data(part._call, keep_functions) for part in value]
+        return list(value)
     if callable(value) and not keep_functions:
         return value.__name__
     return value

@@ -59,7 +59,8 @@ def _check_size(text: str) -> None:
     """Count the calls before any is made."""
     if text.count("(") <= MAX_CHANGES:
         return
-    names = [call[1] for call in islice(re.finditer(r"\b(\w{1,100})\s*\(", text), MAX_PARTS + 1)]
+    calls = re.finditer(r"\b(\w{1,100})\s*\(", text)
+    names = [call[1] for call in islice(calls, MAX_PARTS + 1)]
     if len(names) > MAX_PARTS:
         raise ScheduleError(f"the text has more than the limit of {MAX_PARTS:,} parts.")
     check_changes(sum(name in BUILDERS and BUILDERS[name].traits.keeps_past for name in names))
@@ -83,7 +84,8 @@ class _Parser:
         self.tokens += 1
         if self.tokens > MAX_TOKENS:
             raise ScheduleError(f"the text is over the limit of {MAX_TOKENS:,} words and signs.")
-        word, token = self.word, self.match(self.text, self.end)
+        word = self.word
+        token = self.match(self.text, self.end)
         assert token and token.lastgroup
         self.kind = "number" if token.lastgroup == "unit" else token.lastgroup
         self.word, self.unit = token[self.kind], token["unit"]
@@ -138,7 +140,8 @@ class _Parser:
 
     def atom(self, depth: int) -> Any:
         if self.kind == "number":
-            unit, digits = self.unit, self.advance().replace("_", "")
+            unit = self.unit
+            digits = self.advance().replace("_", "")
             if unit:
                 return digits + unit
             is_whole = len(digits) < 40 and digits.lstrip("+-").isdigit()
@@ -157,7 +160,8 @@ class _Parser:
 
     def bracketed(self, closing: str, depth: int) -> Any:
         """A list, or the one value in round brackets that have no comma."""
-        items, is_list = [], closing == "]"
+        items = []
+        is_list = closing == "]"
         while not self.accept(closing):
             items.append(self.product(depth + 1))
             if self.word != closing:

@@ -85,9 +85,10 @@ class Curve:
         """What is left once `steps` have been taken."""
         if self.total is not None and steps >= self.total:
             return Curve.empty(self.rate(steps))
-        first, *rest = (segment.moved(-steps) for segment in self.segments[self._index(steps) :])
-        phases = self.marks[bisect_right(self.marks, steps, key=_START) - 1 :]
-        marks = [(max(start - steps, 0), name) for start, name in phases]
+        remaining = self.segments[self._index(steps) :]
+        first, *rest = (segment.moved(-steps) for segment in remaining)
+        phase = bisect_right(self.marks, steps, key=_START) - 1
+        marks = [(max(start - steps, 0), name) for start, name in self.marks[phase:]]
         total = None if self.total is None else self.total - steps
         return Curve([first._replace(start=0), *rest], marks, total)
 
@@ -129,10 +130,11 @@ class Curve:
 
     def phases(self) -> tuple[Phase, ...]:
         stops = [*(start for start, _ in self.marks[1:]), self.total]
-        return tuple(
-            Phase(name, start, stop, self.rate(start), stop and self.rate(stop - 1))
-            for (start, name), stop in zip(self.marks, stops, strict=True)
-        )
+        phases = []
+        for (start, name), stop in zip(self.marks, stops, strict=True):
+            last = self.rate(stop - 1) if stop else None
+            phases.append(Phase(name, start, stop, self.rate(start), last))
+        return tuple(phases)
 
     def horizon(self) -> int:
         """The total, or for an endless curve enough steps to show what it does."""
@@ -168,7 +170,8 @@ class Curve:
         while True:
             rates = [self.rate(step) for step in steps]
             best = rates.index(max(rates))
-            low, high = steps[max(best - 1, 0)], steps[min(best + 1, len(steps) - 1)]
+            low = steps[max(best - 1, 0)]
+            high = steps[min(best + 1, len(steps) - 1)]
             if high - low <= 2:
                 return steps[best]
             steps = sorted({steps[best], *(low + (high - low) * i // 16 for i in range(17))})

@@ -128,7 +128,8 @@ class HoldPlan(Plan):
             rate = context.previous_rate(self.name)
         else:
             rate = context.level(self.value, "value")
-        endless, length = Curve.of(Flat(rate), self.name), self._length(context.run)
+        endless = Curve.of(Flat(rate), self.name)
+        length = self._length(context.run)
         return endless if length is None else endless.until(length)
 
 
@@ -136,8 +137,9 @@ class WarmupPlan(Plan):
     name = "warmup"
 
     def __init__(self, peak: float, over: Length, start: Level | None, shape: ShapeLike) -> None:
-        self.top, self.over, self.start = peak, over, start
-        self.peak, self.shape = peak, shape if over else "linear"
+        self.peak = self.top = peak
+        self.over, self.start = over, start
+        self.shape = shape if over else "linear"
         warmup_curve(peak, 0, start, self.shape)  # refuses bad levels now, not when it is bound
 
     def _length(self, run: RunFacts) -> int:
@@ -184,7 +186,8 @@ class Chain(Plan):
                 break
             steps = inner.steps_for(part.name)
             curve = part.resolve(inner).until(steps)
-            before, elapsed = curve.reach(steps), elapsed + steps
+            before = curve.reach(steps)
+            elapsed += steps
             if part.peak is None:
                 peak = max(peak or 0.0, curve.highest())
             curves.append(curve)

@@ -72,7 +72,7 @@ def _why_no_decay(limits: Limits, best: RateProfile) -> str:
     if lowest.profile.lowest() <= DECAYED:
         return (
             f"{lowest.name} decays and does end lowest, but the law puts that down to its length "
-            "or its luck. Keep its schedule, or repeat the runs with other seeds and add them."
+            "or chance. Keep its schedule, or repeat the runs with other seeds and add them."
         )
     return (
         f"{lowest.name} holds its peak and ends lowest, which is the mark of a peak that is too "

@@ -46,7 +46,7 @@ class Scatter(NamedTuple):
     peak: float = 0.01
     warmup: float = 0.02
     horizon: float = 0.003
-    # One run's luck:
+    # One run's own noise:
     drift: float = 0.0018
     """The part that wanders."""
     offset: float = 0.0025

@@ -1,9 +1,9 @@
 """The loss as a function of the rates so far. docs/evidence/forecasting.md derives it.
 
-    loss = level + gain * (progress ** -alpha - 1) / alpha + transient * fade + noise * heat
+    loss = level + gain * (progress**-alpha - 1) / alpha + transient * fade + noise * recent_rate
 
-Progress adds up the effective rates. Heat is their recent average, under a memory that fades as a
-power. The effective rate is the rate over the weights' norm, which updates raise and weight
+Progress adds up the effective rates. The recent rate is their average, under a memory that fades
+as a power. The effective rate is the rate over the weights' norm, which updates raise and weight
 decay lowers. The first steps fall faster than the power law that follows them; without a term of
 their own they would steepen it, and every long forecast would come out too high.
 """
@@ -48,7 +48,8 @@ class RateHistory:
         cells = np.arange(len(profile.edges))
         clock = np.append(0, np.cumsum(self.rates * np.diff(profile.edges)))
         now = np.interp(steps, profile.edges, clock)[:, None]
-        ages = FIRST_BLOCK * np.expm1(np.linspace(0, 1, BLOCKS + 1) * np.log1p(now / FIRST_BLOCK))
+        log_ages = np.linspace(0, 1, BLOCKS + 1) * np.log1p(now / FIRST_BLOCK)
+        ages = FIRST_BLOCK * np.expm1(log_ages)
         place = np.interp(now - ages, clock, cells)
         place[:, 0] = np.interp(steps, profile.edges, cells)  # the clock stands still at rate 0
         self._cell = np.minimum(place.astype(np.int64), len(self.rates) - 1)
@@ -61,14 +62,15 @@ class RateHistory:
         whole -= areas.take(cell, axis=-1) * self._unspent[:, edges]
         return whole
 
-    def heat(self, rates: Floats, power: Floats, memory: Floats, tail: Floats) -> Floats:
+    def recent_rate(self, rates: Floats, power: Floats, memory: Floats, tail: Floats) -> Floats:
         """The fading average of `rates ** power`. Each row of the arguments gives a row of it."""
         clock = self.sums(rates)
-        ages = np.maximum(clock[..., :1] - clock, 0) * (self.units.steps / memory / tail)[..., None]
+        time_scale = (self.units.steps / memory / tail)[..., None]
+        ages = np.maximum(clock[..., :1] - clock, 0) * time_scale
         weights = np.diff(np.exp(-tail[..., None] * np.log1p(ages)))
         means = np.diff(self.sums(rates ** (1 + power))) / np.minimum(np.diff(clock), -TINY)
-        heat: Floats = -(weights * means).sum(axis=-1)
-        return heat
+        recent_rate: Floats = -(weights * means).sum(axis=-1)
+        return recent_rate
 
 
 def loss(parameters: Floats, history: RateHistory) -> Floats:
@@ -80,8 +82,8 @@ def loss(parameters: Floats, history: RateHistory) -> Floats:
     progress = history.sums(rates**progress_power, 0) + head_start
     power_law = (progress**-alpha - 1) / alpha
     fade = 1 / (FADE_FLOOR + (progress / history.units.start) ** 2)
-    heat = history.heat(rates, noise_power, memory, tail)
-    losses: Floats = level + gain * power_law + transient * fade + noise * heat
+    recent_rate = history.recent_rate(rates, noise_power, memory, tail)
+    losses: Floats = level + gain * power_law + transient * fade + noise * recent_rate
     return losses
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.forecast.curves.calibration import HIGH, LOW, PRIORS, Calibration, Scatter
 from lrplan.forecast.curves.formula import Units
-from lrplan.forecast.curves.posterior import MAX_POINTS, Evidence, Posterior, Sizes, units_of
+from lrplan.forecast.curves.likelihood import MAX_POINTS, Evidence, Sizes, units_of
+from lrplan.forecast.curves.posterior import Posterior
 from lrplan.forecast.curves.profile import CELLS, MAX_STEPS, Floats, RateProfile
 from lrplan.forecast.curves.runs import MAX_RUNS, LossCurve, whole_steps
 

@@ -13,15 +13,9 @@ from lrplan.forecast.curves import turns
 from lrplan.forecast.curves.calibration import calibration_for
 from lrplan.forecast.curves.law import Law
 from lrplan.forecast.curves.law_file import Remarks
+from lrplan.forecast.curves.likelihood import MAX_POINTS, OWN_LEVELS, Evidence, Sizes, units_of
 from lrplan.forecast.curves.logged_runs import LogOptions, Source, gather_runs
-from lrplan.forecast.curves.posterior import (
-    MAX_POINTS,
-    OWN_LEVELS,
-    Evidence,
-    Posterior,
-    Sizes,
-    units_of,
-)
+from lrplan.forecast.curves.posterior import Posterior
 from lrplan.forecast.curves.runs import (
     MIN_POINTS,
     LossCurve,

@@ -12,7 +12,7 @@ from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part
 from lrplan.forecast.curves.formula import RateHistory, Units
 from lrplan.forecast.curves.profile import Floats, RateProfile, Steps, profile_of
-from lrplan.forecast.curves.scatter import typical_heat
+from lrplan.forecast.curves.scatter import typical_recent_rate
 
 TRANSIENT = 0.05
 """The share of a run, at its start, where no power law holds yet."""
@@ -148,8 +148,8 @@ def condensed(curve: LossCurve, points: int) -> LossCurve:
     """About `points` averages, closer together where the loss moves fast."""
     last = int(curve.steps[-1])
     units = Units(curve.profile.peak, last, loss=1, lowest_loss=0, start=1)
-    heat = typical_heat(RateHistory(curve.profile, curve.steps, units))
-    moves = np.cumsum(np.abs(np.diff(heat, prepend=heat[0])))
+    recent_rate = typical_recent_rate(RateHistory(curve.profile, curve.steps, units))
+    moves = np.cumsum(np.abs(np.diff(recent_rate, prepend=recent_rate[0])))
     path = np.log(curve.steps) / np.log(last / curve.steps[0]) + curve.steps / last + moves
     return averaged(curve, path, points)
 

@@ -19,7 +19,7 @@ class Places(NamedTuple):
     """Where points lie, in terms that tell whether the formula would err alike at two of them."""
 
     progress: Floats
-    heat: Floats
+    recent_rate: Floats
     mean_rate: Floats
     peak: Floats
     warmup: Floats
@@ -37,7 +37,7 @@ def _coordinates(history: RateHistory) -> Floats:
     return np.array(
         np.broadcast_arrays(
             np.log(history.sums(history.rates**0.8, 0) + TINY),
-            typical_heat(history),
+            typical_recent_rate(history),
             history.sums(history.rates / peak, 0) / time,
             np.log(peak),
             np.log(history.profile.warmup + 10),
@@ -47,18 +47,19 @@ def _coordinates(history: RateHistory) -> Floats:
     )
 
 
-def typical_heat(history: RateHistory) -> Floats:
-    """The heat under typical parameters, from 0 to 1 at the schedule's own peak."""
+def typical_recent_rate(history: RateHistory) -> Floats:
+    """The recent rate under typical parameters, from 0 to 1 at the schedule's own peak."""
     shares = history.rates[None] * history.units.rate / history.profile.peak
-    heat: Floats = history.heat(shares, *np.array([0.9, 100.0, 0.5])[:, None, None])[0]
-    return heat
+    power, memory, tail = (np.full((1, 1), typical) for typical in (0.9, 100.0, 0.5))
+    recent_rate: Floats = history.recent_rate(shares, power, memory, tail)[0]
+    return recent_rate
 
 
-def _alike(squared_distance: Floats) -> Floats:
+def _matern(squared_distance: Floats) -> Floats:
     """The Matérn 3/2 kernel."""
     distance = np.sqrt(3 * squared_distance)
-    alike: Floats = (1 + distance) * np.exp(-distance)
-    return alike
+    correlation: Floats = (1 + distance) * np.exp(-distance)
+    return correlation
 
 
 def _earliness(places: Places) -> Floats:
@@ -71,16 +72,16 @@ def misfit(a: Places, b: Places, usual: Scatter) -> Floats:
 
     The arguments broadcast: see `column` for every pair, or pass one twice for the variances.
     """
-    progress, heat, mean_rate, peak, warmup, *_ = (
+    progress, recent_rate, mean_rate, peak, warmup, *_ = (
         np.square(x - y) for x, y in zip(a, b, strict=True)
     )
     peak = peak / 1.5**2
     beyond = np.maximum(np.minimum(a.time, b.time), 0)
     covariance: Floats = (
-        usual.trend**2 * _earliness(a) * _earliness(b) * _alike(progress + peak)
-        + usual.shape**2 * _alike(progress / 4 + 4 * heat + 4 * mean_rate + peak)
-        + usual.peak**2 * _alike(peak)
-        + usual.warmup**2 * _alike(warmup / 9)
+        usual.trend**2 * _earliness(a) * _earliness(b) * _matern(progress + peak)
+        + usual.shape**2 * _matern(progress / 4 + 4 * recent_rate + 4 * mean_rate + peak)
+        + usual.peak**2 * _matern(peak)
+        + usual.warmup**2 * _matern(warmup / 9)
         + usual.horizon**2 * beyond * np.maximum(a.time, 0) * np.maximum(b.time, 0)
     )
     return covariance

@@ -86,24 +86,17 @@ def _draw_line(
 ) -> None:
     """The best peak against the size, or the best batch against the length."""
     across = "size" if name == "peak" else "length"
-    runs, origin, surface = estimate.centred(trials.logs), estimate.origin, estimate.surface
+    runs, origin = estimate.centred(trials.logs), estimate.origin
 
     def place(points: Point) -> tuple[Array, Array]:
         x, y = (np.exp(getattr(points, axis) + getattr(origin, axis)) for axis in (across, name))
         return x, y
 
+    axes.set(xscale="log", yscale="log", title=f"Their best {name}")
     x, y = place(runs)
+    axes.update_datalim([(x.min() / 1.1, y[best[0]]), (x.max() * 1.1, y[best[0]])])  # for one size
     axes.scatter(x[best], y[best], c=colours, s=22, zorder=3)
-    # The line runs from the smallest cell to the target, or else to the largest.
-    start = Point(runs.size.min(), runs.length.min(), runs.batch.mean(), None)
-    end = advice.at if advice else Point(runs.size.max(), runs.length.max(), start.batch, None)
-    size, length, batch = np.linspace(start[:3], end[:3]).T
-    if name == "batch" or varies(runs.batch) or (advice and advice.batches):
-        fixed = name == "peak" and advice and not advice.batches
-        batch = surface.best_batch(size, length)
-        if fixed:
-            batch += np.linspace(0, end.batch - batch[-1])
-    path = Point(size, length, batch, surface.best_peak(size, length, batch))
+    path = _fitted_path(name, runs, estimate, advice)
     axes.plot(*place(path), "--", color="grey", linewidth=1.2, label="fit")
     if planned:
         axes.plot(*place(planned), "s", color="black", fillstyle="none", label="to run next")
@@ -112,11 +105,23 @@ def _draw_line(
         ends = advice.peaks if name == "peak" else advice.batches
         axes.plot([at[0]] * 2, ends or [at[1]] * 2, color="black", linewidth=1.5)
         axes.plot(*at, "*", color="black", markersize=13, label="advice")
-    axes.set(xscale="log", yscale="log", title=f"Their best {name}")
     axes.set_xlabel("parameters" if name == "peak" else trials.unit)
     axes.set_ylabel("peak" if name == "peak" else f"batch, in {trials.unit}")
     _label_ticks(axes.xaxis, rounded)
     _label_ticks(axes.yaxis, number if name == "peak" else rounded)
+
+
+def _fitted_path(name: str, runs: Point, estimate: Estimate, advice: Marked | None) -> Point:
+    """The best settings from the smallest cell to the target, or else to the largest cell."""
+    start = Point(runs.size.min(), runs.length.min(), runs.batch.mean(), None)
+    end = advice.at if advice else Point(runs.size.max(), runs.length.max(), start.batch, None)
+    size, length, batch = np.linspace(start[:3], end[:3]).T
+    batch_is_free = advice is not None and advice.batches is not None
+    if name == "batch" or batch_is_free or varies(runs.batch):
+        batch = estimate.surface.best_batch(size, length)
+        if name == "peak" and advice and not batch_is_free:  # bend it to the batch that was given
+            batch += np.linspace(0, end.batch - batch[-1])
+    return Point(size, length, batch, estimate.surface.best_peak(size, length, batch))
 
 
 def _label_ticks(axis: Any, write: Any) -> None:

@@ -4,34 +4,34 @@ from __future__ import annotations
 
 import numpy as np
 
+from lrplan.forecast.sweep.surface import Array
 from lrplan.forecast.sweep.target import BigRun, rounded
-from lrplan.forecast.sweep.trials import SAME, Trials, varies
+from lrplan.forecast.sweep.trials import SAME, Labels, Trials, varies
 
 
 def edges(trials: Trials) -> list[str]:
     """A note for each side of the grid on which a cell's best run lies."""
     notes = []
     for name, logs in (("peak", trials.logs.peak), ("batch", trials.logs.batch)):
-        grids = [
-            rows
-            for rows in trials.cells()
-            if varies(logs[rows]) and not trials.diverged[rows].all()
-        ]
-        for side, sign, further in (("highest", 1, "higher"), ("lowest", -1, "lower")):
-            on_edge = [
-                rows
-                for rows in grids
-                if sign * logs[trials.best_of(rows)] > np.max(sign * logs[rows]) - SAME
-            ]
-            if on_edge:
-                run = on_edge[-1][0]
-                place = BigRun(trials.params[run], trials.length[run], None).describe(trials.unit)
-                others = f", and in {len(on_edge) - 1} more of {len(grids)} cells"
-                notes.append(
-                    f"The best run lies on the grid's edge, with the {side} {name} tried, at "
-                    f"{place}{others if len(on_edge) > 1 else ''}. Try a {further} one."
-                )
+        cells = (rows for rows in trials.cells() if not trials.diverged[rows].all())
+        grids = [rows for rows in cells if varies(logs[rows])]
+        for side, outward, further in (("highest", logs, "higher"), ("lowest", -logs, "lower")):
+            on_edge = [rows for rows in grids if _best_is_outermost(trials, rows, outward)]
+            if not on_edge:
+                continue
+            run = on_edge[-1][0]
+            place = BigRun(trials.params[run], trials.length[run], None).describe(trials.unit)
+            if len(on_edge) > 1:
+                place += f", and in {len(on_edge) - 1} more of {len(grids)} cells"
+            notes.append(
+                f"The best run lies on the grid's edge, with the {side} {name} tried, at "
+                f"{place}. Try a {further} one."
+            )
     return notes
+
+
+def _best_is_outermost(trials: Trials, rows: Labels, outward: Array) -> bool:
+    return bool(outward[trials.best_of(rows)] > outward[rows].max() - SAME)
 
 
 def untested(trials: Trials, target: BigRun) -> list[str]:
@@ -49,7 +49,7 @@ def untested(trials: Trials, target: BigRun) -> list[str]:
     notes = []
     if unvaried:
         notes.append(
-            f"The runs have {' and '.join(unvaried)}. The effect of another comes from priors, "
+            f"The runs have {', '.join(unvaried)}. The effect of another comes from priors, "
             "which are for language models under AdamW, without muP."
         )
     if not trials.batch_known:

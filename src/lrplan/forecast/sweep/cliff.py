@@ -27,8 +27,10 @@ class Cliff:
         order = heights.argsort(axis=1)
         heights = np.take_along_axis(heights, order, axis=1)
         gaps = np.diff(heights, axis=1, append=heights[:, -1:] + 2)
-        strays = np.where(diverged[order], 1, -1).cumsum(axis=1)  # less a constant
-        odds = (gaps * STRAY ** (strays - strays[gaps > 0].min()).clip(0)).ravel()
+        # The runs on the wrong side of each gap, less a constant.
+        strays = np.where(diverged[order], 1, -1).cumsum(axis=1)
+        extra_strays = np.maximum(strays - strays[gaps > 0].min(), 0)
+        odds = (gaps * STRAY**extra_strays).ravel()
         chosen = random.choice(odds.size, DRAWS, p=odds / odds.sum())
         within = random.uniform(size=DRAWS) * gaps.ravel()[chosen]
         self._powers = powers[chosen // len(diverged)]

@@ -80,8 +80,8 @@ class _Problem:
         logs, loss = Point(*np.array(trials.logs)[:, kept]), np.log(trials.loss[kept])
         self.origin, self.origin_loss = _middle(logs, loss, prior)
         self.at = Point(*(np.array(logs).T - self.origin).T)
-        in_tokens = trials.unit == "tokens"
-        self.overtraining = in_tokens * (self.origin.length - self.origin.size - np.log(20))
+        per_parameter = self.origin.length - self.origin.size
+        self.overtraining = per_parameter - np.log(20) if trials.unit == "tokens" else 0.0
         self.cell = trials.cell[kept]
         self.cells = cells = trials.cell.max() + 1
 
@@ -92,7 +92,8 @@ class _Problem:
         # What is observed: every run's loss, then the peak and the batch of those that are tuned.
         tuned_settings = self.at.peak[self.tuned], self.at.batch[self.tuned]
         self.observed = np.concatenate([loss - self.origin_loss, *tuned_settings])
-        self.observed_cell = np.concatenate([self.cell, *2 * [self.cell[self.tuned]]])
+        tuned_cell = self.cell[self.tuned]
+        self.observed_cell = np.concatenate([self.cell, tuned_cell, tuned_cell])
 
         self.prior_mean = np.concatenate([prior, np.zeros(cells * OFFSETS)])
         self.prior_spread = np.concatenate([priors.SPREAD, np.tile(priors.CELL_SPREAD, cells)])
@@ -182,23 +183,11 @@ class _Problem:
         gap = Surface(*(unknowns - self.prior_mean)[:PARAMETERS])
         of_peak = np.hypot(gap.peak_by_size, gap.peak_by_length)
         of_batch = np.hypot(gap.batch_by_size, gap.batch_by_length)
-        usual = np.exp(-((np.array([gap.floor_power, of_peak, of_batch]) / priors.UNUSUAL) ** 4))
+        surprise = np.array([gap.floor_power, of_peak, of_batch]) / priors.UNUSUAL
+        usual = np.exp(-(surprise**4))  # near 1 within the limits, and near 0 beyond them
         shared = usual * priors.SHARED_SPREAD
         shared[0] *= Surface(*unknowns[:PARAMETERS]).roughness
         of_cells = self.spread[PARAMETERS:].reshape(-1, OFFSETS)
         of_cells[:] = np.maximum(of_cells, shared)
         narrowing = priors.SPREAD.floor_power / self.spread[FLOOR_POWER]
         self.spread[FLOOR_POWER] *= narrowing ** usual[0]
-
-
-def pool(sweeps: list[Trials]) -> Surface:
-    """The prior that whole sweeps give for the next one. The textbook counts as one more."""
-    between = np.diag(np.square(priors.SPREAD))
-    weights, values = [np.linalg.inv(between)], [np.array(priors.TEXTBOOK)]
-    for trials in sweeps:
-        fitted = estimate(trials, priors.TEXTBOOK)
-        weights.append(np.linalg.inv(between + fitted.covariance[:PARAMETERS, :PARAMETERS]))
-        values.append(fitted.mode[:PARAMETERS])
-    mean = np.linalg.solve(np.sum(weights, axis=0), np.einsum("sij,sj->i", weights, values))
-    mean[:OFFSETS] = 0  # these are measured from each sweep's own middle
-    return Surface(*mean.tolist())

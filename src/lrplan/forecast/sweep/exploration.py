@@ -18,6 +18,7 @@ BATCH_MOVES = DOUBLING * np.array([-2, -1, 0, 1, 2])
 GROWTH = 3  # a new size or length is this many times the greatest so far
 MOST_LEVELS = 8
 FEWEST_STEPS = 100
+NEW_RUN = 0.1  # a run that is nearer than this to one that was made would only repeat it
 # Any run takes some trouble: this share of the compute so far. Without that, the cheapest cell
 # would be chosen long after it had anything to teach.
 OVERHEAD = 0.02
@@ -37,7 +38,7 @@ def choose_runs(
     # How each candidate's loss covaries with the unknowns. Choosing a run explains part of it away.
     covaries = by_unknown @ covariance
     settings = np.column_stack(runs)
-    is_new = np.array([np.abs(np.column_stack(made) - run).max(1).min() > 0.1 for run in settings])
+    is_new = _distance_to_nearest(settings, np.column_stack(made)) > NEW_RUN
     chosen: list[int] = []
     while len(chosen) < count and is_new.any():
         variance = np.sum(covaries * by_unknown, axis=1) + noise
@@ -49,11 +50,17 @@ def choose_runs(
     return Point(*settings[chosen].T)
 
 
+def _distance_to_nearest(candidates: Array, made: Array) -> Array:
+    """For each candidate, in the setting in which it differs most from the nearest run."""
+    return np.array([np.abs(made - run).max(axis=1).min() for run in candidates])
+
+
 def _levels(logs: Array, target: float) -> Array:
     """The sizes or lengths that were run, and one greater, since a slope needs two."""
     rising = np.sort(logs)
-    levels = rising[np.unique(group(rising), return_index=True)[1]]
-    levels = levels[np.unique(np.linspace(0, len(levels) - 1, MOST_LEVELS).round().astype(int))]
+    _, first_of_each = np.unique(group(rising), return_index=True)
+    evenly_spread = np.linspace(0, len(first_of_each) - 1, MOST_LEVELS).round().astype(int)
+    levels = rising[first_of_each[np.unique(evenly_spread)]]
     greater = min(levels[-1] + np.log(GROWTH), target)
     return np.append(levels, greater) if greater > levels[-1] + SAME else levels
 
@@ -66,12 +73,8 @@ def _candidates(
     keeps_batch = target.batch is not None and not varies(np.append(made.batch, target.batch))
     fewest_steps = min(np.log(FEWEST_STEPS), np.min(trials.logs.length - trials.logs.batch))
     largest_batch = estimate.origin.length - estimate.origin.batch - fewest_steps
-    cells = product(_levels(made.size, target.size), _levels(made.length, target.length))
-    # No run may cost much more than the dearest so far, nor a good part of the target.
-    dearest = min(np.max(made.size + made.length) + np.log(GROWTH), target.size + target.length - 1)
-    dearest = max(dearest, np.min(made.size + made.length)) + SAME
     rows = []
-    for cell, (size, length) in enumerate(cell for cell in cells if sum(cell) <= dearest):
+    for cell, (size, length) in enumerate(_affordable_cells(made, target)):
         # Whole doublings from a batch that was run, as those are known to suit the hardware.
         doublings = round((surface.best_batch(size, length) - made.batch[0]) / DOUBLING)
         batches = made.batch[0] + doublings * DOUBLING + BATCH_MOVES
@@ -85,6 +88,15 @@ def _candidates(
             rows += [(size, length, batch, peak, cell) for peak in peaks]
     *settings, numbers = np.array(rows).T
     return Point(*settings), numbers.astype(int)
+
+
+def _affordable_cells(made: Point, target: Point) -> list[tuple[float, float]]:
+    """No run may cost much more than the costliest so far, nor a good part of the target."""
+    costs = made.size + made.length
+    limit = min(costs.max() + np.log(GROWTH), target.size + target.length - 1)
+    limit = max(limit, costs.min()) + SAME
+    cells = product(_levels(made.size, target.size), _levels(made.length, target.length))
+    return [(size, length) for size, length in cells if size + length <= limit]
 
 
 def _linear_model(estimate: Estimate, runs: Point, cell: Array) -> tuple[Array, Array]:

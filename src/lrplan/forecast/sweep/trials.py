@@ -61,20 +61,25 @@ class Trials:
     @cached_property
     def diverged(self) -> Mask:
         """Runs that blew up, or ended far above the rest for a reason other than a low peak."""
-        size, length, _, peak = self.logs
-        loss = np.log(self.loss)
-        diverged: Mask = np.isinf(loss)
-        far_above = np.zeros_like(diverged)
-        for rows in self.cells():
-            best = self.best_of(rows)
-            shortfall = np.maximum(size[best] - size, 0) + np.maximum(length[best] - length, 0)
-            far_above |= loss > loss[best] + STEEPEST_FLOOR * shortfall + DIVERGED
+        size, _, _, peak = self.logs
+        diverged: Mask = np.isinf(self.loss)
+        far_above = self._far_above_the_rest()
         sound = ~far_above & ~diverged
         for rows in self.cells():
-            no_smaller = sound & (size > size[rows].min() - SAME)
-            best_there = peak[no_smaller][loss[no_smaller].argsort()[:1]]
-            diverged[rows] |= far_above[rows] & (peak[rows] > best_there.max(initial=-np.inf))
+            no_smaller = np.flatnonzero(sound & (size > size[rows].min() - SAME))
+            best_peak = peak[self.best_of(no_smaller)] if len(no_smaller) else -np.inf
+            diverged[rows] |= far_above[rows] & (peak[rows] > best_peak)
         return diverged
+
+    def _far_above_the_rest(self) -> Mask:
+        """Above some cell's best run by more than being smaller or shorter can explain."""
+        size, length, _, _ = self.logs
+        loss = np.log(self.loss)
+        far_above = np.zeros(len(loss), dtype=bool)
+        for best in map(self.best_of, self.cells()):
+            shortfall = np.maximum(size[best] - size, 0) + np.maximum(length[best] - length, 0)
+            far_above |= loss > loss[best] + STEEPEST_FLOOR * shortfall + DIVERGED
+        return far_above
 
 
 def group(logs: Array, tolerance: float = SAME) -> Labels:
