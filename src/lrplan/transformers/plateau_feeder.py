@@ -50,7 +50,7 @@ class PlateauFeeder(TrainerCallback):
         if not self.is_training or step <= self.fed_at:
             return
         self.reported.update(metrics)
-        if self.monitor in metrics:
+        if self.monitor and self.monitor in metrics:
             self.fed_at = step
             self.plateau.step(metrics[self.monitor])
 

@@ -66,14 +66,17 @@ class Replaced:
         return self._with_known_peak(self.given).with_peak(self.trainer.args.learning_rate)
 
     def _note_changes(self) -> None:
-        # A trial may choose the very value that the argument had, so its names count as well.
-        trainer, searched = self.trainer, {}
-        if trainer.hp_search_backend is not None and trainer._trial is not None:
-            trial = trainer._trial
-            searched = trial if isinstance(trial, Mapping) else trainer.hp_space(trial)
+        searched = self._searched()
         for name, value in self.values.items():
-            if name in searched or getattr(trainer.args, name, None) != value:
+            if name in searched or getattr(self.trainer.args, name, None) != value:
                 self.changed.add(name)
+
+    def _searched(self) -> set[str]:
+        """A trial may choose the very value that the argument had, so its names count as well."""
+        trial = self.trainer._trial
+        if trial is None or self.trainer.hp_search_backend is None:
+            return set()
+        return set(trial if isinstance(trial, Mapping) else self.trainer.hp_space(trial))
 
     def _with_known_peak(self, schedule: Schedule) -> Schedule:
         try:
