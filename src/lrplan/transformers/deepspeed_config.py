@@ -1,11 +1,10 @@
-"""A DeepSpeed config may name a scheduler of its own, which the engine would run."""
+"""Refuses a DeepSpeed config with a scheduler of its own, before the trainer builds its engine."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
-from lrplan.core.errors import ScheduleError
+from lrplan.torch.deepspeed_engines import scheduler_in_config
 from lrplan.transformers.run_length import run_facts
 
 
@@ -13,16 +12,8 @@ def refuse_deepspeed_scheduler(trainer: Any) -> None:
     if not trainer.is_deepspeed_enabled:
         return
     config = trainer.accelerator.state.deepspeed_plugin.deepspeed_config
-    if "scheduler" in config:
-        raise ScheduleError(
-            'the DeepSpeed config has a "scheduler", which would set the rates too. Remove it. '
-            + _equivalent(trainer, config)
-        )
-
-
-def _equivalent(trainer: Any, config: Mapping[str, Any]) -> str:
-    from lrplan.importers import convert
-
+    if "scheduler" not in config:
+        return
     # The trainer fills in these two only when training begins.
     params, steps = config["scheduler"].get("params", {}), run_facts(trainer).steps
     facts: dict[str, Any] = {}
@@ -30,8 +21,4 @@ def _equivalent(trainer: Any, config: Mapping[str, Any]) -> str:
         facts["steps"] = steps
     if params.get("warmup_num_steps") == "auto":
         facts["warmup_steps"] = trainer.args.get_warmup_steps(steps)
-    try:
-        schedule = convert(config, tool="deepspeed", **facts).schedule
-    except ScheduleError as error:
-        return f"No schedule could be read from it: {error}"
-    return f"This schedule gives the same rates:\n  {schedule}"
+    raise scheduler_in_config(config, **facts)
