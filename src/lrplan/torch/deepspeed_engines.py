@@ -18,7 +18,8 @@ def refuse_configured_scheduler(optimizer: Optimizer) -> None:
     module = sys.modules.get("deepspeed.runtime.engine")
     if module is None or not (distributed.is_available() and distributed.is_initialized()):
         return
-    engines = (held for held in gc.get_objects() if module.DeepSpeedEngine in type(held).__mro__)
+    kinds = (module.DeepSpeedEngine, *module.DeepSpeedEngine.__subclasses__())
+    engines = [held for held in gc.get_referrers(*kinds) if type(held) in kinds]
     for engine in engines:
         if vars(engine).get("basic_optimizer") is optimizer and engine.scheduler_name():
             scheduler = {"type": engine.scheduler_name(), "params": engine.scheduler_params() or {}}
