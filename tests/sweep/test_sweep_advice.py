@@ -205,3 +205,14 @@ def test_suggestions_are_new_and_small_and_come_where_advice_is_refused():
 def test_a_size_that_is_no_count_is_refused(full, params):
     with pytest.raises(lp.ScheduleError, match="`params=` must be a count"):
         full.advise(params, TOKENS)
+
+
+def test_advice_seldom_lies_over_a_cliff_wherever_the_grid_puts_it():
+    random = np.random.default_rng(0)
+    over = 0
+    for _ in range(80):
+        cliff, power = random.uniform(2e-3, 8e-3), random.uniform(-1, -0.4)
+        world = World(by_size=-0.3, cliff=cliff, cliff_by_size=power)
+        runs = world.grid(lengths=[2**32], batches=(2**17, 2**18, 2**19))
+        over += fit_sweep(runs).advise("2B", "40B").peak > world.cliff_at(2e9)
+    assert over <= 4

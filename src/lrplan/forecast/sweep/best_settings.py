@@ -13,7 +13,9 @@ from lrplan.forecast.sweep.uncertainty import Estimate
 NEARLY_AS_GOOD = 0.0005  # of the loss
 RANGE_DEVIATIONS = 1.65
 BATCH_SCATTER = 0.25  # how far the best peak at one batch strays from the trend over batches
-CLIFF_RISK = 0.1
+# The chance of lying over the cliff: of the advice, and of the top of its range. A run that
+# diverges is lost whole, while a peak a third lower costs a few parts in a thousand.
+CLIFF_RISK, RANGE_RISK = 0.03, 0.15
 _MOVES = np.linspace(-0.7, 0.7, 57)
 _MOVES_DOWN = np.linspace(-0.7, 0, 29)  # doubt never raises a peak, as a cliff may lie unseen
 
@@ -66,7 +68,7 @@ class BestSettings:
         low, high = _range(self.peak_but_for_cliff(batch), doubt, steepness, surface.peak_skew)
         # Under a cliff, the best peak is wherever the cliff turns out to be.
         low = min(low, self.cliff_at(batch, CLIFF_RISK) - np.sqrt(NEARLY_AS_GOOD / steepness))
-        return Bounds(low, min(high, self.cliff_at(batch, 0.5)))
+        return Bounds(low, min(high, self.cliff_at(batch, RANGE_RISK)))
 
     def batch_range(self, batch: float) -> Bounds:
         surface = self.estimate.surface
