@@ -73,8 +73,8 @@ class Replaced:
 
     def _searched(self) -> set[str]:
         """A trial may choose the very value that the argument had, so its names count as well."""
-        trial = self.trainer._trial
-        if trial is None or self.trainer.hp_search_backend is None:
+        trial = self.trainer._trial if self.trainer.hp_search_backend else None
+        if trial is None:
             return set()
         return set(trial if isinstance(trial, Mapping) else self.trainer.hp_space(trial))
 
