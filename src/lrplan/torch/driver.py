@@ -17,6 +17,7 @@ from torch.utils.hooks import RemovableHandle
 from lrplan.control.clock import Clock
 from lrplan.control.plateau import Plateau
 from lrplan.core.schedule import Schedule
+from lrplan.torch.deepspeed_engines import refuse_configured_scheduler
 from lrplan.torch.idle import IdleCalls
 from lrplan.torch.roster import Roster
 from lrplan.torch.stopwatch import Stopwatch
@@ -188,6 +189,7 @@ class Driver:
         if len(optimizer.param_groups) >= writer.sizes[index]:
             self.write_new_groups()
         if writer.is_loading:
+            refuse_configured_scheduler(optimizer)
             writer.end_loading()
         self.idle.end_streak()
         self.stopwatch.start(clock.position)
