@@ -130,6 +130,16 @@ def test_other_wrappers_of_the_optimizer(folder, settings):
     assert resumed.train(5) == both_falling(0.5, 8, 3)
 
 
+@pytest.mark.parametrize(("stage", "way"), [(0, "by hand"), (2, "by hand"), (3, "callable")])
+def test_an_engine_with_a_scheduler_of_its_own_is_refused(stage, way):
+    params = {"warmup_max_lr": 0.1, "warmup_num_steps": 4, "warmup_type": "linear"}
+    run = Direct(config(stage, scheduler={"type": "WarmupLR", "params": params}), way)
+    with pytest.raises(lp.ScheduleError, match='has a "scheduler"') as refusal:
+        run.update()
+    offered = lp.parse(str(refusal.value).splitlines()[-1].strip())
+    assert [offered(t) for t in range(1, 7)] == pytest.approx([0, 0.025, 0.05, 0.075, 0.1, 0.1])
+
+
 def test_zero_3_steps_one_group_several_times():
     model = Line().float()
     engine, *_ = deepspeed.initialize(
