@@ -67,7 +67,7 @@ __all__ = [
     "wsd",
 ]
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 registration.register()
 sys.meta_path.append(old_pickles.MovedModules())

@@ -14,6 +14,7 @@ from lrplan.control.plateau import Plateau
 _MOVED = {
     "lrplan.core.curve": "lrplan.core.engine.curve",
     "lrplan.core.plateau": "lrplan.control.plateau",
+    "lrplan.torch.settings": "lrplan.torch",
     **{
         f"lrplan.forecast.{name}": "lrplan.forecast"
         for name in ("formula", "law", "posterior", "profile", "results", "runs", "scatter")
@@ -63,9 +64,9 @@ class _OldLaw:
 _STAND_INS: dict[str, type] = {
     "Plateau": _OldPlateau,
     "Law": _OldLaw,
-    # The parts of a law, which only have to hold their data.
+    # The parts of a law or a scheduler, which only have to hold their data.
     **dict.fromkeys(("Curve", "Places", "Profile", "Sizes", "Units"), _OldTuple),
-    **dict.fromkeys(("Evidence", "History", "Posterior"), SimpleNamespace),
+    **dict.fromkeys(("Evidence", "History", "Posterior", "Settings"), SimpleNamespace),
 }
 
 

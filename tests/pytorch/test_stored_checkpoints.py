@@ -1,6 +1,8 @@
 """Checkpoints that released versions wrote resume exactly."""
 
+import base64
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -61,6 +63,15 @@ def test_format_2(order):
     plan, plateau = lp.linear(1e-3, total=100), lp.Plateau()
     run = Run(None, [1e-3, 1e-4]).resume(stored("torch-v2.json"), order, plan, plateau=plateau)
     assert run.update() == pytest.approx([6e-4 / 2, 6e-5 / 4])
+
+
+def test_a_whole_scheduler_pickled_by_the_first_release():
+    scheduler = pickle.loads(base64.b64decode(stored("torch-v1-pickle.json")["pickle"]))
+    run = Run(None)
+    run.optimizer, run.scheduler = scheduler.optimizer, scheduler
+    run.model = [group["params"][0] for group in run.optimizer.param_groups]
+    assert run.train(1) == pytest.approx([0.03])
+    assert run.update() == pytest.approx([0.025, 0.0025])
 
 
 def test_a_damaged_checkpoint():

@@ -12,8 +12,9 @@ from torch.nn.functional import cross_entropy, mse_loss
 from torch.utils.data import DataLoader
 
 import lrplan as lp
-from lrplan.torch import Scheduler, batches
+from lrplan.torch import Scheduler
 from lrplan.torch.range_test import find_lr
+from lrplan.torch.trials import batches
 
 SHORT = {"low": 1e-4, "high": 100, "steps": 60}
 Named = namedtuple("Named", "x y")

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import lrplan as lp
 from lrplan.torch import Scheduler
 from lrplan.torch.range_test import find_lr
-from lrplan.torch.undo import undone
+from lrplan.torch.trials.undo import undone
 
 SHORT = {"low": 1e-4, "steps": 30}
 

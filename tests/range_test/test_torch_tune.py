@@ -9,7 +9,9 @@ from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
 import lrplan as lp
-from lrplan.torch import Scheduler, find_lr, holdout, tune
+from lrplan.torch import Scheduler, find_lr, tune
+from lrplan.torch.trials import holdout
+from lrplan.torch.trials.batches import endless
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +76,7 @@ def numbered():
 def test_no_sample_that_is_set_aside_is_trained_on(source):
     training, validation = holdout.split(source())
     held = set(torch.cat(validation).tolist())
-    supply = zip(range(120), lp.torch.batches.endless(training), strict=False)
+    supply = zip(range(120), endless(training), strict=False)
     trained_on = set(torch.cat([batch for _, batch in supply]).tolist())
     assert 32 <= len(held) <= 64
     assert trained_on == set(range(320)) - held

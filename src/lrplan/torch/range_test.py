@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from lrplan.lab.finding import HIGH, LOW, STEPS, RangeTest, judge, rising_rates, stopping_step
-from lrplan.torch.trial_loop import TrialLoop
+from lrplan.torch.trials.trial_loop import TrialLoop
 
 
 def find_lr(

@@ -19,10 +19,11 @@ from lrplan.core import arguments
 from lrplan.core.engine.pieces import LAST_STEP
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part, Schedule
-from lrplan.torch import attaching, checkpointing
-from lrplan.torch.driver import Driver
-from lrplan.torch.scales import AddedRates
-from lrplan.torch.validation import roster_for
+from lrplan.torch import pickled
+from lrplan.torch.driving import attaching, checkpointing
+from lrplan.torch.driving.driver import Driver
+from lrplan.torch.driving.validation import roster_for
+from lrplan.torch.groups.scales import AddedRates
 from lrplan.torch.wrappers import unwrapped
 
 
@@ -258,8 +259,14 @@ class Scheduler(LRScheduler):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copied optimizer has lost its hooks."""
+        if "driver" not in state:
+            Scheduler.__init__(self, **pickled.arguments_of(state))
+            return
         self.__dict__.update(state)
         attaching.attach(self.driver, self.optimizers, with_hooks=self.driver.is_attached)
+
+    def _refresh(self) -> None:
+        """A scheduler that 0.1.0 pickled with a plateau names this method."""
 
     # What torch's SequentialLR, ignite and other callers expect of an LRScheduler
 

@@ -15,9 +15,9 @@ from torch.optim import Optimizer
 from lrplan import lab
 from lrplan.core.schedule import Part, Schedule
 from lrplan.lab.tuning.api import Checkpoint
-from lrplan.torch import holdout
-from lrplan.torch.batches import endless
-from lrplan.torch.trial_loop import TrialLoop
+from lrplan.torch.trials import holdout
+from lrplan.torch.trials.batches import endless
+from lrplan.torch.trials.trial_loop import TrialLoop
 
 _MOST_OF_A_STREAM = 100
 

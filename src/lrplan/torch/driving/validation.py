@@ -10,9 +10,9 @@ from torch.optim import Optimizer
 from lrplan.control.timetable import Address, Parts, Timetable, for_each_group
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, unknown
-from lrplan.torch.groups import Group, has_setting, momentum_label, no_such_setting
-from lrplan.torch.roster import Roster
-from lrplan.torch.scales import AddedRates
+from lrplan.torch.groups.roster import Roster
+from lrplan.torch.groups.scales import AddedRates
+from lrplan.torch.groups.setting import Group, has_setting, momentum_label, no_such_setting
 from lrplan.torch.wrappers import has_hooks, unwrapped
 
 _BELOW_ONE = ("momentum", "betas")

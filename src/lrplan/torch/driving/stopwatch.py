@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import distributed
 
-from lrplan.torch.idle import world_size
+from lrplan.torch.driving.idle import world_size
 
 
 class Stopwatch:

@@ -11,9 +11,9 @@ from torch.optim import Optimizer
 from lrplan.control.checkpoint import SavedGroup, SavedSetting
 from lrplan.control.timetable import Address
 from lrplan.core.errors import ScheduleError
-from lrplan.torch import scales
-from lrplan.torch.groups import Group, Setting
-from lrplan.torch.roster import Roster
+from lrplan.torch.groups import scales
+from lrplan.torch.groups.roster import Roster
+from lrplan.torch.groups.setting import Group, Setting
 
 
 class Writer:

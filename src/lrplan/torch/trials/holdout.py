@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset
 
 from lrplan.core.errors import ScheduleError
-from lrplan.torch.batches import endless, map_tensors
+from lrplan.torch.trials.batches import endless, map_tensors
 
 _ONE_IN = 8
 _MOST_BATCHES = 32

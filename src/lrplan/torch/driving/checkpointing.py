@@ -13,9 +13,9 @@ from torch.utils.hooks import RemovableHandle
 from lrplan.control.checkpoint import Checkpoint, SavedGroup, forms
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
-from lrplan.torch import history
-from lrplan.torch.driver import Driver
-from lrplan.torch.scales import same
+from lrplan.torch.driving.driver import Driver
+from lrplan.torch.groups import history
+from lrplan.torch.groups.scales import same
 
 _RESTART_AFTER_LOAD = 'load with on_change="new" and then call scheduler.seek(0)'
 

@@ -12,9 +12,10 @@ from torch.optim import Optimizer
 from lrplan.control.checkpoint import Checkpoint, SavedGroup
 from lrplan.core.errors import ScheduleError
 from lrplan.families.endless import constant
-from lrplan.torch import checkpointing, history, scales
-from lrplan.torch.driver import Driver
-from lrplan.torch.groups import separate_tensors
+from lrplan.torch.driving import checkpointing
+from lrplan.torch.driving.driver import Driver
+from lrplan.torch.groups import history, scales
+from lrplan.torch.groups.setting import separate_tensors
 from lrplan.torch.wrappers import has_hooks, layers, unwrapped
 
 _DRIVERS: weakref.WeakKeyDictionary[Optimizer, Driver] = weakref.WeakKeyDictionary()

@@ -11,8 +11,8 @@ from torch.optim import Optimizer
 
 from lrplan.core.errors import ScheduleError
 from lrplan.core.schedule import Schedule
-from lrplan.torch.groups import Group
-from lrplan.torch.updates import past_training
+from lrplan.torch.groups.setting import Group
+from lrplan.torch.optimizer_state import past_training
 
 AddedRates = Literal["present", "peak"]
 

@@ -10,10 +10,16 @@ from torch.optim import Optimizer
 from lrplan.control.checkpoint import SavedGroup
 from lrplan.control.timetable import Address, Timetable
 from lrplan.core.errors import ScheduleError
-from lrplan.torch import scales
-from lrplan.torch.groups import Group, Setting, has_setting, no_such_setting, separate_tensors
-from lrplan.torch.history import SCALE
-from lrplan.torch.scales import AddedRates, Moment
+from lrplan.torch.groups import scales
+from lrplan.torch.groups.history import SCALE
+from lrplan.torch.groups.scales import AddedRates, Moment
+from lrplan.torch.groups.setting import (
+    Group,
+    Setting,
+    has_setting,
+    no_such_setting,
+    separate_tensors,
+)
 
 Row = dict[str, Setting]
 """One group's settings, by label."""

@@ -15,10 +15,10 @@ from torch.utils.data import DataLoader
 
 from lrplan.core import arguments
 from lrplan.core.errors import ScheduleError, quoted
-from lrplan.torch import groups
-from lrplan.torch.attaching import group_scales
-from lrplan.torch.batches import batch_loss, endless
-from lrplan.torch.undo import undone
+from lrplan.torch.driving.attaching import group_scales
+from lrplan.torch.groups import setting
+from lrplan.torch.trials.batches import batch_loss, endless
+from lrplan.torch.trials.undo import undone
 from lrplan.torch.wrappers import unwrapped
 
 _SHARDING_CLASSES = {"DTensor", "FullyShardedDataParallel", "FSDPModule", "DeepSpeedEngine"}
@@ -63,7 +63,7 @@ class TrialLoop:
 
             def update(rate: float) -> float:
                 for group, scale in zip(self._optimizer.param_groups, scales, strict=True):
-                    groups.write(group, "lr", rate * scale)
+                    setting.write(group, "lr", rate * scale)
                 return self._update(islice(supply, self._accumulate))
 
             yield update
@@ -110,7 +110,7 @@ def _take_over(optimizer: Optimizer) -> list[float]:
     optimizer = unwrapped(optimizer)
     for hooks in ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks"):
         getattr(optimizer, hooks, {}).clear()
-    groups.separate_tensors(optimizer)
+    setting.separate_tensors(optimizer)
     return group_scales(optimizer)
 
 

@@ -10,8 +10,8 @@ from torch.optim import Optimizer
 
 from lrplan.control.checkpoint import KEYS, Checkpoint, SavedGroup, SavedSetting
 from lrplan.core.errors import ScheduleError
-from lrplan.torch.groups import Group, has_setting
-from lrplan.torch.scales import same
+from lrplan.torch.groups.scales import same
+from lrplan.torch.groups.setting import Group, has_setting
 
 PREFIX = "lrplan_"
 SCALE = PREFIX + "scale"

@@ -18,11 +18,12 @@ from lrplan.control.clock import Clock
 from lrplan.control.plateau import Plateau
 from lrplan.core.schedule import Schedule
 from lrplan.torch.deepspeed_engines import refuse_configured_scheduler
-from lrplan.torch.idle import IdleCalls
-from lrplan.torch.roster import Roster
-from lrplan.torch.stopwatch import Stopwatch
-from lrplan.torch.updates import Updates, is_priming, past_training
-from lrplan.torch.writer import Writer
+from lrplan.torch.driving.idle import IdleCalls
+from lrplan.torch.driving.stopwatch import Stopwatch
+from lrplan.torch.driving.updates import Updates
+from lrplan.torch.groups.roster import Roster
+from lrplan.torch.groups.writer import Writer
+from lrplan.torch.optimizer_state import is_priming, past_training
 
 
 class Driver:

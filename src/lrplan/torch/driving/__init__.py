@@ -1,0 +1,1 @@
+"""Watches the optimizers: their updates move the clock, and their checkpoints carry it."""
