@@ -19,15 +19,17 @@ LONGEST_LINE = 2_000
 
 _WORD = r"[A-Za-z_][\w/.@-]*"
 _NAME = re.compile(
-    rf"(?P<words>(?:{_WORD} ){{0,3}}{_WORD}?)(?:\(\w+\))?['\"\]]?"
+    rf"(?P<words>(?:{_WORD} ){{0,3}}{_WORD}?)"
+    r"(?:\(\w+\))?['\"\]]?"  # Epoch(train), or the end of a quoted key
     r"(?P<mark>\s*[:=]|\s+(?:to|is)\s|[\s\[])"
-    r"[\s\[\\'\"(#]*(?:(?:tensor|np\.float\d+)\(\[?)?$"
+    r"[\s\[\\'\"(#]*(?:(?:tensor|np\.float\d+)\(\[?)?$"  # What may open a value
 )
 # The words that change what the next one means. Any other ends a name.
 _QUALIFIER = re.compile(
     rf"(?i){HELD_OUT}|train(ing)?|learning|rate|lr|lm|loss|global|total|optimization|num|per|every"
     r"|min|max|base|peak|init(ial)?|start|final|warmup|best|skipped|reducing|of|at|from|to"
 )
+_NEXT_ITEM = re.compile(r"\)?,? ?(np\.float\d+\()?")
 _VALIDATION = re.compile(rf"(?i)(?<![\w/.-]){HELD_OUT}(?![\w/.-])")
 
 
@@ -46,29 +48,23 @@ def fields(line: str) -> list[Field]:
         gap, end = line[end : number.start()], number.end()
         if name and gap.strip() in ("/", "of"):
             name = "" if name.endswith(OUT_OF) else name + OUT_OF
-        elif name and in_list and re.fullmatch(r"\)?,? ?(np\.float\d+\()?", gap):
-            pass
         elif _is_batch(gap, line[end : end + 9], found):
             name = "batch"
         elif gap.rstrip().endswith("|") and re.match(r"/\d+ \[", line[end : end + 15]):
             name = PROGRESS
-        else:
+        elif not (name and in_list and _NEXT_ITEM.fullmatch(gap)):
             name, in_list = _name_before(gap[-100:]), "[" in gap[-14:]
         if name and not number[2]:
             if name.lower() == "train" and re.match(r"(/\d+\])? ?\[", line[end : end + 12]):
                 name = "epoch"  # timm's "Train: 3 [10/50]"
             # A second rate under one name is another group's.
             counts[name] = repeats = counts.get(name, -1) + 1
-            found.append(Field(f"{name}/{repeats}" if repeats else name, *_place(number)))
+            found.append(Field(f"{name}/{repeats}" if repeats else name, number.start(), number[1]))
     return found
 
 
 def is_validation(line: str, first_value: int) -> bool:
     return bool(_VALIDATION.search(line, 0, first_value)) and "train" not in line[:first_value]
-
-
-def _place(number: re.Match[str]) -> tuple[int, str]:
-    return number.start(), number[1]
 
 
 def _is_batch(gap: str, following: str, found: list[Field]) -> bool:

@@ -28,9 +28,12 @@ class Explanation(NamedTuple):
 
 def warmup_of(schedule: Schedule) -> int:
     """The length of the opening rise, whatever its phase is called."""
-    rising = (p for p in schedule.phases[:2] if p.stop and p.last and p.last > p.first)
-    phase = next((p for p in rising if p.start <= 1), None)
-    return phase.stop or 0 if phase else 0
+    for phase in schedule.phases[:2]:
+        # A warmup of one step from 0 has no second rate to rise to.
+        rises = (phase.last or 0) > phase.first or (phase.name == "warmup" and not phase.first)
+        if rises and phase.stop and phase.start <= 1:
+            return phase.stop
+    return 0
 
 
 class Misuses:

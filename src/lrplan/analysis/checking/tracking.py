@@ -155,9 +155,13 @@ def _scaler_could(track: Track, rates: Rates, logged: Logged, total: int | None)
     updates = np.maximum(steps - lags, 1)
     here = rates(updates)
     slope = np.minimum(np.abs(rates(updates + 1) - here), np.abs(rates(updates - 1) - here))
+    # With no slope to show them, skips look just like milestones that came late.
+    gained = np.diff(lags, prepend=track.offset)
+    at_milestones = gained[(slope == 0) & (updates > 1)].sum()
+    if at_milestones > last_slip // 100:
+        return False
     if not slope.any():
-        # With no slope to show them, skips look just like milestones that came late.
-        return track.skipped <= last_slip // 100
+        return True
     # Rounding can hide a skip until the rate has moved on, and a flat stretch until its end.
     clarity = np.minimum(slope / (2 * logged.tolerance + 1e-300), 1)
     first_settled = min(int(np.searchsorted(steps, SETTLES_BY)), len(steps) - 1)
