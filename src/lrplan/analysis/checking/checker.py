@@ -122,15 +122,20 @@ def conclude(runs: list[CheckedRun], skips: int | None = None) -> Verdict:
 def _with_resumes_checked(runs: list[CheckedRun], skips: int | None) -> list[CheckedRun]:
     """Two jobs that fit apart must also fit together, if the second goes on from the first.
 
-    Together they may be long enough to tell, where one of them alone is not.
+    Together they may be long enough to tell, or show their rounding, where one alone does not.
     """
     runs = [*runs]
     for first, second in permutations(range(min(len(runs), _MOST_PAIRED)), 2):
         pair = runs[first], runs[second]
-        if any(run.outcome.judgement.cause for run in pair) or not (log := _resumed(*pair)):
+        if pair[0].outcome.judgement.cause or not (log := _resumed(*pair)):
             continue
         whole = check_run(pair[1].plan, log, skips)
-        if whole.outcome.judgement.cause:
+        has_failed = bool(pair[1].outcome.judgement.cause)
+        is_whole_log = len(pair[1].log.groups) == 1 and not pair[1].log.rates.abandoned
+        if has_failed:
+            if is_whole_log and not whole.outcome.judgement.cause:
+                runs[second] = whole
+        elif whole.outcome.judgement.cause:
             runs[second] = whole
         elif not whole.doubt:
             for place in (first, second):

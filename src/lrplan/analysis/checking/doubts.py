@@ -9,6 +9,7 @@ import numpy as np
 
 from lrplan.analysis.checking.causes import better_than_skips
 from lrplan.analysis.checking.judging import Judgement, fits, is_finished
+from lrplan.analysis.checking.logged import FEW_LEVELS
 from lrplan.analysis.checking.misuses import Misuses, warmup_of
 from lrplan.core.errors import MissingFact, ScheduleError, quoted
 from lrplan.core.schedule import Schedule
@@ -19,7 +20,7 @@ MUST_SHOW = 0.1
 """A log earns a pass only if it would fail a peak that is off by this share."""
 SMALL_MISTAKE = 0.01
 USUAL_SKIPS = 0.05
-"""A scaler could skip more of a short run than this, but a stalled scheduler looks the same."""
+"""A scaler could skip this much of a short run, but a stalled scheduler looks the same."""
 _SAME_ON_ANY_CLOCK = ("factor", "restarted", "frozen", "end", "rises-after-end")
 _SAY_SKIPS = "Give `skips=`, the most updates that a gradient scaler skipped: 0 without one."
 _MORE_DIGITS = "Log the rate with more digits, or name a finer column with `lr_column=`."
@@ -62,7 +63,7 @@ def _doubts_of_pass(
         length = max(schedule.total or 0, int(steps[-1]))
         late = track.lags[-1] - track.lags[np.searchsorted(steps, min(length // 5, steps[-1]))]
         is_coarse = logged.tolerance.max() > MUST_SHOW * logged.peak
-        if track.skipped > USUAL_SKIPS * length or late > 2 + length // 100 or is_coarse:
+        if track.skipped >= USUAL_SKIPS * length or late > 2 + length // 100 or is_coarse:
             yield f"the run fell {track.skipped} of {length:,} steps behind its plan. {_SAY_SKIPS}"
 
 
@@ -105,15 +106,15 @@ def _doubts_of_fail(
     logged, cause = judgement.logged, judgement.cause
     assert cause
     levels = np.unique(logged.sample(5000).rates)[::-1]
-    if len(levels) <= 3 and (not logged.peak or np.ptp(judgement.planned)):
+    if len(levels) < FEW_LEVELS and (not logged.peak or np.ptp(judgement.planned)):
         rounded = logged.as_if_rounded()
         if (rounded.tolerance > logged.tolerance).any() and fits(
             schedule, rounded, log, skips or 0
         ):
-            shown = " and ".join(f"{rate:g}" for rate in levels)
+            shown = ", ".join(f"{rate:g}" for rate in levels)
             yield (
                 f"the log is too coarse to tell: its rates of {shown} may be the plan's rounded, "
-                f"or a frozen scheduler's. {_MORE_DIGITS}"
+                f"or another schedule's. {_MORE_DIGITS}"
             )
     if log.unit == "epoch":
         _require_epoch_length(schedule, judgement, log)

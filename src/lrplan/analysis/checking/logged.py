@@ -13,6 +13,9 @@ from lrplan.core.errors import ScheduleError
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
+FEW_LEVELS = 8
+"""With fewer different rates than this, a log does not show how it was rounded."""
+_HELD_FOR = 5
 FEWEST_DECIMALS = 2
 """No logger keeps fewer, so a rate logged as 0 was below 0.005."""
 
@@ -48,9 +51,11 @@ class Logged:
     def as_if_rounded(self) -> Logged:
         """Allow for rounding even where the rates look as if they were chosen round."""
         levels = np.unique(np.abs(self.sample(5000).rates))
-        exponents = [_written(level).exponent for level in levels[levels > 0].tolist()]
-        unit = 10.0 ** int(min(exponents, default=-FEWEST_DECIMALS))
-        return replace(self, tolerance=np.maximum(self.tolerance, unit / 2))
+        written = [_written(level) for level in levels[levels > 0].tolist()]
+        unit = 10.0 ** min((int(number.exponent) for number in written), default=-FEWEST_DECIMALS)
+        digits = max((len(number.digits) for number in written), default=1)
+        units = np.maximum(unit, _last_digit(np.abs(self.rates), max(digits, 2)))
+        return replace(self, tolerance=np.maximum(self.tolerance, 0.5001 * units))
 
     @property
     def peak(self) -> float:
@@ -69,6 +74,13 @@ class Logged:
 
 def _written(rate: float) -> DecimalTuple:
     return Decimal(repr(rate)).normalize().as_tuple()
+
+
+def _last_digit(size: Floats, digits: int | Ints) -> Floats:
+    """The place value of the last of so many significant digits."""
+    with np.errstate(divide="ignore"):
+        place: Floats = 10.0 ** (np.floor(np.log10(size) + 1e-12) - digits + 1)
+    return place
 
 
 def _tolerance(rates: Floats, slack: float) -> Floats:
@@ -91,16 +103,15 @@ def _tolerance(rates: Floats, slack: float) -> Floats:
     rises = np.diff(levels, prepend=0) if some.min() == 0 else np.diff(levels)
     creeps = np.count_nonzero(rises < 1.5 * unit) >= 2 and np.median(counts) > 1
     kept, units = np.full(len(size), digits), np.full(len(size), unit)
-    if not creeps and (digits == 1 or len(levels) < 8):
+    if not creeps and (digits == 1 or len(levels) < FEW_LEVELS):
         # With so little to go on, take round rates at their word, and a peak that is held.
-        held = (size >= levels[-1]) & np.append(len(levels) == 1, size[1:] == size[:-1])
+        at_peak = size >= levels[-1]
+        held = at_peak & (len(levels) == 1 or np.count_nonzero(at_peak) >= _HELD_FOR)
         meant = held | ((digits == 1) & (size > 0))
         kept[meant] = max(digits, 3)
         units[meant | (unit > levels[-1] / 50)] = 0.0
-    with np.errstate(divide="ignore"):
-        last_digit = 10.0 ** (np.floor(np.log10(size) + 1e-12) - kept + 1)
     # Up to nine digits are the shortest spelling of a float32.
     single = digits <= 9 or bool((levels.astype(np.float32) == levels).all())
     noise = 1e-5 * size + 3e-7 * levels[-1] if single else slack * size + 1e-9 * levels[-1]
-    tolerance: Floats = np.maximum(last_digit, units) / 2 + noise
+    tolerance: Floats = np.maximum(_last_digit(size, kept), units) / 2 + noise
     return tolerance
