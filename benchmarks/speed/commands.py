@@ -15,6 +15,7 @@ import lrplan as lp
 compileall.compile_dir(lp.__path__[0], quiet=1)  # as pip does when it installs
 
 LRPLAN = Path(sys.executable).with_name("lrplan")
+SWEEP = Path(__file__).parents[2] / "examples" / "tiny_sweep.csv"
 COSINE = "cosine(3e-4, warmup=1%, end=10%, total=10k)"
 
 
@@ -60,9 +61,13 @@ def commands():
             "show (10^12 steps)": ["restarts(1e-3, period=1000, growth=2, total=1T)"],
             "show --csv (1M steps)": ["cosine(1e-3, total=1M)", "--csv"],
             "show --plot": [COSINE, "--plot", folder / "a.png"],
+            "tune --task quadratic": ["--task", "quadratic"],
+            "tune --task prose": ["--task", "prose"],
             "compare --task quadratic": [],
             "compare --task digits": ["--task", "digits"],
             "find": [],
+            "scale": [SWEEP, "--params", "2M", "--steps", "5000"],
+            "scale --next 8": [SWEEP, "--params", "2M", "--steps", "5000", "--next", "8"],
             "import": [config],
             "check": [logs[0], "--against", COSINE],
             "identify": [logs[0]],
@@ -70,4 +75,4 @@ def commands():
             "optimize": [*logs, "--steps", "10k"],
         }.items():
             job = process(LRPLAN, label.split()[0], *arguments)
-            row(f"`{label}`", *best_times(job, rounds=7 if label == "show" else 1))
+            row(f"`{label}`", *best_times(job, rounds=3))
