@@ -95,6 +95,16 @@ class Clock:
                 "scheduling, call scheduler.close()."
             )
 
+    def check_rhythm(self, steps_per_epoch: float) -> None:
+        """A call after many updates may stand for an epoch, or for one step."""
+        if self.count == "calls" and self.updates > 1 and steps_per_epoch > 1:
+            raise ScheduleError(
+                f"step() came after {self.updates:,} updates and moves the schedule by one step, "
+                f"of which an epoch has {steps_per_epoch:g}. To step once an epoch, bind "
+                'steps_per_epoch=1. To step after every update, leave out count="calls". For any '
+                "other rhythm, write the lengths as numbers of calls."
+            )
+
     def check_calls_before_training(self) -> None:
         """`step()` has been called again, and still nothing has trained."""
         if not self.is_certain and self.position == 0:

@@ -12,11 +12,11 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from lrplan.control.checkpoint import Checkpoint
 from lrplan.control.clock import Clock, Counted
+from lrplan.control.endings import Endings
 from lrplan.control.plateau import Plateau
 from lrplan.control.resume import OnChange, check_on_change
 from lrplan.control.timetable import MILLISECOND, Parts, countable
 from lrplan.core import arguments
-from lrplan.core.engine.pieces import LAST_STEP
 from lrplan.core.errors import ScheduleError, quoted
 from lrplan.core.schedule import Part, Schedule
 from lrplan.torch import pickled
@@ -88,9 +88,8 @@ class Scheduler(LRScheduler):
         self.optimizer = self.optimizers[0]
         self.driver = Driver(self._clock, roster, plateau, check_on_change(on_change))
         self._writer = self.driver.writer
-        self._on_cycle_end = on_cycle_end
+        self._endings = Endings(roster.timetable, on_cycle_end)
         self._step_count = 1  # Accelerate adds to this
-        self._has_warned = False
         self._is_child = False
         self._assigned_at: int | None = None
         attaching.start(self.driver, self.optimizers)
@@ -112,9 +111,12 @@ class Scheduler(LRScheduler):
         ):
             clock.position = after
             clock.updates = 0
-        else:
-            self._step_carefully(epoch, seen)
-            self._announce(after - 1)
+            return
+        before = clock.position
+        self._step_carefully(epoch, seen)
+        if clock.position > before and clock.position >= driver.next_event:
+            driver.next_event = self._endings.next_after(clock.position)
+            self._endings.report(before, clock.position)
 
     def _step_carefully(self, epoch: object, seen: float | None) -> None:
         clock = self._clock
@@ -137,44 +139,12 @@ class Scheduler(LRScheduler):
                 "this scheduler was closed, or another has taken over its optimizer. Step that "
                 "one. To multiply two schedules, give one Scheduler their product."
             )
-        is_after_assignment = clock.position == self._assigned_at and not clock.updates
-        if is_after_assignment and self._assigned_at is not None:
+        if clock.position == self._assigned_at and not clock.updates:
             raise ScheduleError(
                 f"last_epoch was set to {clock.position}, and step() was then called with no "
                 "update. In place of both, call scheduler.seek(step) with the next update's step."
             )
-        per_epoch = self.schedule.run.steps_per_epoch or 1
-        if clock.count == "calls" and clock.updates > 1 and per_epoch > 1:
-            raise ScheduleError(
-                f"step() came after {clock.updates:,} updates and moves the schedule by one step, "
-                f"of which an epoch has {per_epoch:g}. To step once an epoch, bind "
-                'steps_per_epoch=1. To step after every update, leave out count="calls". For any '
-                "other rhythm, write the lengths as numbers of calls."
-            )
-
-    def _announce(self, before: int) -> None:
-        """Report the end of a cycle, or a run that goes past the end."""
-        position, driver = self._clock.position, self.driver
-        if position <= before or position < driver.next_event:
-            return
-        size, total = driver.timetable.step_size, driver.timetable.total
-        end = LAST_STEP if total is None or self._has_warned else total * size
-        # A count of tokens seldom lands on the end. Only an update after that one is an overrun.
-        if before >= end:
-            self._has_warned = True
-            warnings.warn(
-                f"The schedule ended after {total:,} steps, and now holds its last rate "
-                f"({self.get_last_lr()[0]:.4g}). To train for longer, use .extend().",
-                stacklevel=3,
-            )
-        driver.next_event = min(end, self._cycle_end_after(position))
-        if self._on_cycle_end and self._cycle_end_after(before) <= position:
-            self._on_cycle_end(self.last_epoch)
-
-    def _cycle_end_after(self, position: int) -> int:
-        size = self.driver.timetable.step_size
-        end = self._on_cycle_end and self.schedule.curve.next_cycle_end(max(position, 0) // size)
-        return end * size if end else LAST_STEP
+        clock.check_rhythm(self.schedule.run.steps_per_epoch or 1)
 
     def seek(self, step: int) -> None:
         """Jump, so that the next update uses `s(step)`."""

@@ -128,9 +128,19 @@ class Roster:
                 rate.expect(saved.value)
             elif not is_given:
                 unknown.append(address)
-        if not unknown:
-            return
+        if unknown:
+            self._infer_scales(rates, unknown, optimizers, now)
+
+    def _infer_scales(
+        self,
+        rates: dict[Address, Setting],
+        unknown: Sequence[Address],
+        optimizers: Sequence[Optimizer],
+        now: tuple[int, float] | None,
+    ) -> None:
+        groups = [rate.group for rate in rates.values()]
         shared = self.timetable.followed[rates[unknown[0]].name]
+        # A group that has been frozen since still tells what its own rate stood for.
         known = [None if a in unknown else rate.scale or rate.base for a, rate in rates.items()]
         inferred = dict(zip(rates, scales.at_start(groups, known, shared), strict=True))
         if len(unknown) == len(rates):
