@@ -129,6 +129,7 @@ def _repeats(values: Floats) -> bool:
 def _is_within_epoch(step: _Counter, epoch: _Counter, rows: Ints) -> bool:
     if _has_fractions(epoch.values[rows]):
         return False
+    rows = rows[np.isfinite(step.values[rows] + epoch.values[rows])]  # A summary has no step.
     turns = np.diff(epoch.values[rows]) > 0
     if not turns.any():
         return "batch" in words(step.name).split()

@@ -83,7 +83,7 @@ def _shortfall(schedule: Schedule, judgement: Judgement, log: Log) -> str:
         return f"it has only {len(logged)} of the {FEWEST_ENTRIES} entries needed"
     if is_finished(schedule, judgement):
         return ""
-    if logged.steps[-1] + 1 < warmup_of(schedule):
+    if logged.steps[-1] - judgement.track.lags[-1] < warmup_of(schedule):
         return "it ends within the warmup"
     if not np.ptp(logged.rates) and _moves_after(schedule, int(logged.steps[0])):
         return "the rate has yet to move, so a frozen scheduler would look the same"

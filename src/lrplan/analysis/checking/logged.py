@@ -27,12 +27,15 @@ class Logged:
     tolerance: Floats
 
     @classmethod
-    def of(cls, steps: Ints, values: Floats, slack: float = 1e-6) -> Logged:
-        """`slack` is the share by which even a rate in full precision may be off."""
+    def of(cls, steps: Ints, values: Floats, slack: float = 1e-6, peak: float = 0.0) -> Logged:
+        """`slack` is the share by which even a rate in full precision may be off.
+
+        The noise of float32 scales with the `peak`, even where the log shows only lower rates.
+        """
         if not (np.abs(values) < 1e30).all():
             raise ScheduleError("rates must be finite and below 1e30. Is this the right column?")
         values = np.where(np.abs(values) < 1e-60, 0.0, values)  # So that ratios stay finite.
-        return cls(steps, values, _tolerance(values, slack))
+        return cls(steps, values, _tolerance(values, slack, peak))
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -83,7 +86,7 @@ def _last_digit(size: Floats, digits: int | Ints) -> Floats:
     return place
 
 
-def _tolerance(rates: Floats, slack: float) -> Floats:
+def _tolerance(rates: Floats, slack: float, peak: float) -> Floats:
     """Half a unit of the last digit that the logger kept, plus the noise of its arithmetic.
 
     A logger keeps either so many significant digits or so many decimals. Each rule, measured on
@@ -112,6 +115,8 @@ def _tolerance(rates: Floats, slack: float) -> Floats:
         units[meant | (unit > levels[-1] / 50)] = 0.0
     # Up to nine digits are the shortest spelling of a float32.
     single = digits <= 9 or bool((levels.astype(np.float32) == levels).all())
-    noise = 1e-5 * size + 3e-7 * levels[-1] if single else slack * size + 1e-9 * levels[-1]
+    noise = (
+        1e-5 * size + 3e-7 * max(levels[-1], peak) if single else slack * size + 1e-9 * levels[-1]
+    )
     tolerance: Floats = np.maximum(_last_digit(size, kept), units) / 2 + noise
     return tolerance

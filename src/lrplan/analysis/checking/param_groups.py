@@ -44,8 +44,8 @@ def judge_run(schedule: Schedule, log: Log, skips: int | None) -> RunJudgement:
     return outcome
 
 
-def entries_of(series: Series, log: Log, slack: float = 1e-6) -> Logged:
-    return Logged.of(series.steps, series.values, slack).with_step_error(log.step_error)
+def entries_of(series: Series, log: Log, slack: float = 1e-6, peak: float = 0.0) -> Logged:
+    return Logged.of(series.steps, series.values, slack, peak).with_step_error(log.step_error)
 
 
 def _abandoned_attempts(log: Log) -> Iterator[tuple[Series, ...]]:
@@ -65,9 +65,10 @@ def _judge_groups(
     schedule: Schedule, groups: tuple[Series, ...], log: Log, skips: int | None
 ) -> RunJudgement:
     """One group must follow the schedule. The others must follow its shape, at any height."""
-    entries = {group.name: entries_of(group, log) for group in groups}
     if len(groups) == 1:
-        return RunJudgement(groups[0].name, judge(schedule, entries[groups[0].name], log, skips))
+        logged = entries_of(groups[0], log, peak=schedule.peak if schedule.total else 0.0)
+        return RunJudgement(groups[0].name, judge(schedule, logged, log, skips))
+    entries = {group.name: entries_of(group, log) for group in groups}
     heights = {name: _height(schedule, logged, log) for name, logged in entries.items()}
     likeliest = _likeliest_first(entries, heights)
     fitting = (name for name in likeliest[:4] if fits(schedule, entries[name], log, skips))
@@ -121,7 +122,10 @@ def _moves_with(other: Logged, judgement: Judgement, warmup: int) -> bool:
         return True
     # Ultralytics' biases come down to the schedule while the other groups warm up.
     warming = judgement.reading.logged.steps - judgement.track.offset < warmup
-    if not warming.all() and other.rates[0] > other.rates[~warming].max():
+    if warming.all():
+        if (np.diff(other.rates) < 0).all() and (other.rates >= main.rates).all():
+            return True
+    elif other.rates[0] > other.rates[~warming].max():
         other, main = other[np.flatnonzero(~warming)], main[np.flatnonzero(~warming)]
     # A shared floor takes up part of a group's range. A group that does not move is all floor.
     terms = np.stack([main.rates / (main.peak or 1.0), np.ones(len(main))], axis=1)

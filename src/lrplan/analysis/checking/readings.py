@@ -141,4 +141,6 @@ def _row_for_epoch(schedule: Schedule, logged: Logged, length: float) -> Iterato
         if ends[-1] <= MOST_AVERAGED:
             note = "Each row holds the mean rate of its epoch."
             means = epoch_means(schedule, round(length), int(starts[-1]))
-            yield Reading(means, replace(logged, steps=starts), note, may_skip=False)
+            # An update that is cut short by the epoch's end moves the mean by up to a step.
+            rows = replace(logged, steps=starts).with_step_error(1 if length % 1 else 0)
+            yield Reading(means, rows, note, may_skip=False)

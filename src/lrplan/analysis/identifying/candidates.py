@@ -13,7 +13,13 @@ from lrplan.analysis.checking.readings import epoch_means
 from lrplan.analysis.checking.tracking import OFFSETS, Rates, best_track
 from lrplan.analysis.identifying import spelling
 from lrplan.analysis.identifying.fitting import FormFit, rounded
-from lrplan.analysis.identifying.shortlist import likely_fits, neighbours, with_total
+from lrplan.analysis.identifying.shortlist import (
+    crowded_out,
+    likely_fits,
+    neighbours,
+    with_total,
+    without_unseen_warmup,
+)
 from lrplan.analysis.identifying.views import View, top_of, views
 from lrplan.core.schedule import Schedule
 
@@ -96,10 +102,11 @@ def assess(
     track = best_track(rates, logged, (offset,), skips, schedule.total)
     lags = track.lags if track.complete else lag
     differences: Floats = np.abs(rates(np.maximum(logged.steps - lags, 0)) - logged.rates)
-    if track.complete:  # Zeros before the first update say nothing of the schedule.
-        differences = differences[np.argmax(logged.rates != 0) :]
+    # Zeros before the first update count against no schedule, but one that gives them is likelier.
+    idle = int(np.argmax(logged.rates != 0)) if track.complete else 0
+    misses_zeros, differences = bool(differences[:idle].any()), differences[idle:]
     skipped = track.skipped if track.complete else lag - offset
-    cost = spelling.cost(schedule.to_dict()) + min(skipped, 6)
+    cost = spelling.cost(schedule.to_dict()) + min(skipped, 6) + 0.1 * misses_zeros
     # It is common to count steps from 1, and to log an epoch's rate after the scheduler's step.
     is_common = offset == -1 if target.unit == "epoch" else offset == 1 and logged.steps[0] > 0
     if offset:
@@ -129,11 +136,20 @@ def _candidates(target: SearchTarget, view: View) -> list[Candidate]:
                     found[schedule, lag] = assess(schedule, lag, count, judged, may_skip)
 
     fits = likely_fits(view, sample)
-    for fit in fits:
-        add(rounded(fit, sample, loosely=False), may_skip=view.skips)
+    wholes = [rounded(fit, sample, loosely=False) for fit in fits]
+    for fit in wholes:
+        add(fit, may_skip=view.skips)
+    plain = []
+    if target.may_skip and view.stretch == 1:
+        plain = crowded_out(fits, view, sample)
+        nearby = [*neighbours(plain, sample)]
+        unwarmed = [fit for each in wholes + nearby for fit in without_unseen_warmup(each, sample)]
+        for fit in nearby + unwarmed:
+            add(fit, may_skip=True)
     if target.total and view.stretch == 1:
-        for fit in with_total(fits, target.total, sample):
-            add(fit, may_skip=True, known=1)
+        for shortlist in (fits, plain):
+            for fit in with_total(shortlist, target.total, sample):
+                add(fit, may_skip=True, known=1)
     if target.may_skip and not any(c.exact for c in found.values()):
         for fit in neighbours(fits, sample):
             add(fit, may_skip=True)

@@ -167,8 +167,11 @@ def _is_mostly_unseen(candidate: Candidate) -> bool:
 
 
 def _ends_in_warmup(candidate: Candidate) -> bool:
+    """A log that only rises shows no peak. A range test has none to show."""
     logged = candidate.target.logged
-    return top_of(logged) == len(logged) - 1 and "warmup" in candidate.schedule.to_dict()
+    only_rises = top_of(logged) == len(logged) - 1
+    arguments = candidate.schedule.to_dict()
+    return only_rises and (arguments["call"] != "exponential" or "warmup" in arguments)
 
 
 def _solved(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import product
 from math import log2
 
@@ -13,14 +13,15 @@ from lrplan.analysis.checking.tracking import EARLY_SKIPS, OFFSETS, STEPS_PER_SK
 from lrplan.analysis.identifying.fitting import FormFit, fit, rounded
 from lrplan.analysis.identifying.forms import RISES, Body, Form, Rise
 from lrplan.analysis.identifying.guesses import bodies
-from lrplan.analysis.identifying.spelling import roundest
+from lrplan.analysis.identifying.spelling import cost, roundest
 from lrplan.analysis.identifying.views import View
 
 _HOPELESS = 100
 """An error of so many times the allowance, which no rounding will bring near."""
+_PLAINEST = ("constant", "linear", "cosine")
 
 
-def likely_fits(view: View, sample: Logged) -> list[FormFit]:
+def likely_fits(view: View, sample: Logged, families: Collection[str] = ()) -> list[FormFit]:
     """Pick bodies by the entries after the top, then warmups by all, then fit each at each lag."""
     # The default warmup, (t + 1) / W, has no spelling in stairs.
     rises = [rise for rise in RISES if view.stretch == 1 or not rise.ahead]
@@ -29,6 +30,7 @@ def likely_fits(view: View, sample: Logged) -> list[FormFit]:
     fits = [
         _fit_all(form, start, after if "warmup" in start else sample)
         for body in bodies(view.logged, view.top)
+        if not families or body.family in families
         for form, start in _starts(body, view, rises[:1])
     ]
     if view.top:
@@ -43,6 +45,21 @@ def likely_fits(view: View, sample: Logged) -> list[FormFit]:
         for lag in sorted({*OFFSETS, round(best.values["lag"])}) if view.stretch == 1 else [0]:
             at_each_lag.append(fit(best.form, {**best.values, "lag": max(lag, -1)}, free, sample))
     return _best_of(at_each_lag, 18)
+
+
+def crowded_out(fits: list[FormFit], view: View, sample: Logged) -> list[FormFit]:
+    """A stable phase can bend to an early skip, and so keep the plain decays off the shortlist."""
+    families = {each.form.body.family for each in fits}
+    if "wsd" in families and families.isdisjoint(_PLAINEST):
+        return likely_fits(view, sample, _PLAINEST)
+    return []
+
+
+def without_unseen_warmup(whole: FormFit, sample: Logged) -> Iterator[FormFit]:
+    """Skips before the first entry look like a short warmup, with a total that much less round."""
+    warmup, total = (round(whole.values.get(name, 0)) for name in ("warmup", "total"))
+    if 0 < warmup < min(sample.steps[0], EARLY_SKIPS, total) and cost(total - warmup) < cost(total):
+        yield whole._replace(values={**whole.values, "warmup": 0.0, "total": float(total - warmup)})
 
 
 def with_total(fits: list[FormFit], total: int, sample: Logged) -> Iterator[FormFit]:

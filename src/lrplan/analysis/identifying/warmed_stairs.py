@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from lrplan.analysis.checking.logged import Floats, Ints, Logged
-from lrplan.analysis.identifying.candidates import Candidate, SearchTarget, search
+from lrplan.analysis.identifying.candidates import Candidate, SearchTarget, assess, rank, search
 from lrplan.analysis.identifying.views import top_of
 from lrplan.core.anatomy import family_of
 from lrplan.core.calls import build
@@ -18,6 +18,8 @@ from lrplan.families.endless import constant
 from lrplan.families.phases import chain
 
 _MOST_BODIES = 6
+_USUAL_FLOORS = (1, 10)
+"""In percent of the peak."""
 
 
 def warmed_stairs(logged: Logged, length: float | None) -> Iterator[tuple[Schedule, float, int]]:
@@ -40,8 +42,22 @@ def _bodies(after: Logged) -> list[Candidate]:
     target = SearchTarget(after, total=int(after.steps[-1]) + 1, offsets=(0, 1), may_skip=False)
     bodies = [body for body in search(target) if body.exact and _is_plain(body.schedule)]
     # These tools decay to a floor, though a line to 0 that ends later draws the same rows.
+    moved = (other for body in bodies for other in _at_usual_floors(body))
+    bodies = sorted({(c.schedule, c.offset): c for c in (*bodies, *moved)}.values(), key=rank)
     floored = [body for body in bodies if "end" in body.schedule.to_dict()]
     return (floored or bodies)[:_MOST_BODIES]
+
+
+def _at_usual_floors(body: Candidate) -> Iterator[Candidate]:
+    """The same line, ended at a usual floor. A run that stopped early never shows its own."""
+    family, arguments = family_of(body.schedule)
+    if family != "linear" or not body.schedule.total or "end" in arguments:
+        return
+    for percent in _USUAL_FLOORS:
+        total = round(body.schedule.total * (1 - percent / 100))
+        line = build(family, {**arguments, "end": f"{percent}%", "total": total})
+        if (other := assess(line, body.offset, body.unknowns, body.target, False)).exact:
+            yield other
 
 
 def _is_plain(schedule: Schedule) -> bool:
