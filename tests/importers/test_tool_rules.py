@@ -328,6 +328,29 @@ def test_ultralytics_asks_for_what_it_picks_itself():
         importers.convert(args, steps_per_epoch=10, learning_rate=4e-3)
 
 
+@pytest.mark.parametrize(
+    ("newer_settings", "shares"),
+    [({}, [0.85, 0.8, 0.8, 0.75]), ({"bgr": 0.0}, [0.85, 0.8, 0.75, 0.7])],
+)
+def test_an_ultralytics_runs_settings_show_whether_its_decay_was_late(newer_settings, shares):
+    typed = {"epochs": 10, "optimizer": "SGD", "lr0": 1.0, "lrf": 0.5, "warmup_epochs": 4}
+    typed |= {"nbs": 64, "save_dir": "runs/train"}
+    saved = typed | {"flipud": 0.0, "overlap_mask": True} | newer_settings
+    schedule = importers.convert(saved, steps_per_epoch=50).schedule
+    assert schedule.total == 500
+    assert [schedule(step) for step in (199, 249, 299, 349)] == pytest.approx(
+        [shares[0] * 199 / 200, *shares[1:]]
+    )
+    assert importers.convert(typed, steps_per_epoch=50).schedule(299) == pytest.approx(0.75)
+
+
+def test_timm_notes_a_missed_peak_only_if_the_figures_differ():
+    args = {"sched": "cosine", "lr": 0.1, "warmup_epochs": 5, "lr_cycle_limit": 1}
+    for epochs, is_noted in ((50, True), (2000, False)):
+        notes = importers.convert(args | {"epochs": epochs}, steps_per_epoch=10).notes
+        assert any("never reaches" in note for note in notes) == is_noted
+
+
 def test_a_keras_model_that_holds_our_own_schedule(tmp_path):
     import keras
 

@@ -242,12 +242,15 @@ def ultralytics_case(rng):
     config = {"epochs": epochs, "optimizer": "SGD", "lr0": lr, "nbs": 64}
     config |= {"lrf": rng.choice([0.01, 0.2, 1.0]), "cos_lr": rng.random() < 0.5}
     config |= {"warmup_epochs": rng.choice([0, 0.5, 3.0])}
-    version = rng.choice(["8.3.100", "8.4.190"])
+    version = rng.choice(["8.1.0", "8.3.100", "8.4.190"])
     warmup = round(min(config["warmup_epochs"], epochs - 1) * batches)
-    if version == "8.3.100" and config["warmup_epochs"]:
+    if version != "8.4.190" and config["warmup_epochs"]:
         warmup = max(round(config["warmup_epochs"] * batches), 100)
     steps = np.arange(epochs * batches)
-    done = steps // batches / epochs
+    epoch = steps // batches
+    if version == "8.1.0":  # its scheduler is an epoch behind, wherever the warmup has not written
+        epoch -= epoch * batches > warmup
+    done = epoch / epochs
     left = np.cos(np.pi * done / 2) ** 2 if config["cos_lr"] else 1 - done
     rates = lr * (config["lrf"] + (1 - config["lrf"]) * left)
     rates *= np.minimum(steps / warmup, 1) if warmup else 1

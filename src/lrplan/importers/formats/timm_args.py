@@ -115,7 +115,7 @@ def convert(config: Config, facts: Facts) -> Schedule:
         schedule = assemble(pieces, facts.stop(planned), run.tick)
     if run.tick > 1 and kind != "none":
         facts.note("the rate changes only once an epoch, as sched_on_updates is off.")
-    if schedule.peak < run.peak * (1 - 1e-6):
+    if schedule.peak < run.peak and f"{schedule.peak:.4g}" != f"{run.peak:.4g}":
         why = "" if run.prefix else " The warmup hides the start of the decay (see warmup_prefix)."
         facts.note(
             f"this never reaches its peak of {run.peak:.4g}: "
