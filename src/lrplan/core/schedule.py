@@ -25,14 +25,12 @@ from lrplan.core.arguments import (
 )
 from lrplan.core.calls import (
     BUILDERS,
-    MAX_CHANGES,
-    MAX_DEPTH,
-    MAX_PARTS,
     Builder,
     Call,
     Traits,
     build,
 )
+from lrplan.core.composition import facts_of, flattened, size_of, without_idle_bind
 from lrplan.core.config_field import ConfigField
 from lrplan.core.durations import RunFacts
 from lrplan.core.engine import transforms
@@ -104,10 +102,10 @@ class Schedule(RateFunction, ConfigField):
 
     def _record(self, call: Call) -> None:
         """Take note of the call, and resolve the plan if it has every fact that it needs."""
-        facts = _facts_of(call)
+        facts = facts_of(call)
         if call.builder.traits.keeps_past:
-            call = _flattened(call)
-        self._set(_call=call, _facts=facts, _size=_size_of(call))
+            call = flattened(call)
+        self._set(_call=call, _facts=facts, _size=size_of(call))
         with suppress(Incomplete):
             self._set(_curve=self._resolve())
         if self._curve and self._plan.length(facts._replace(steps=None)) is not None:
@@ -250,7 +248,7 @@ class Schedule(RateFunction, ConfigField):
         >>> lp.constant(1.0).cooldown(at=2, over=4).values().tolist()
         [1.0, 1.0, 1.0, 0.75, 0.5, 0.25]
         """
-        return from_plan(Cooldown(_without_idle_bind(self)._plan, at, over, to, shape))
+        return from_plan(Cooldown(without_idle_bind(self)._plan, at, over, to, shape))
 
     @builder_with(Traits(keeps_past=True))
     def extend(self, *, at: Length, total: Period, rewarm: Length = 0) -> Schedule:
@@ -262,7 +260,7 @@ class Schedule(RateFunction, ConfigField):
         >>> lp.linear(1.0, total=4).extend(at=2, total=6).values().tolist()
         [1.0, 0.75, 0.5, 0.375, 0.25, 0.125]
         """
-        return from_plan(Extension(_without_idle_bind(self)._plan, at, total, rewarm))
+        return from_plan(Extension(without_idle_bind(self)._plan, at, total, rewarm))
 
     @builder_with(Traits(keeps_run=True, keeps_timing=True, is_operator=True))
     def _scale(self, factor: NonNegative) -> Schedule:
@@ -365,57 +363,6 @@ _FUNCTION = Builder("function", _function, Traits(fixed_height=True))  # no text
 
 def plan_of(part: Part) -> Plan:
     return as_schedule(part)._plan
-
-
-def _facts_of(call: Call) -> RunFacts:
-    """The facts of the first operand that has each, and over them those that the call binds."""
-    facts = RunFacts()
-    for operand in call.operands():
-        if any(operand.run):
-            facts = operand.run._replace(**facts.known())
-    if call.name == "bind":
-        return facts._replace(**dict(call.arguments[1:]))
-    return facts if call.builder.traits.keeps_run else facts._replace(steps=None)
-
-
-def _size_of(call: Call) -> tuple[int, int, int]:
-    depth, parts = 1, 1
-    changes = len(call.earlier) + 1 if call.builder.traits.keeps_past else 0
-    for operand in call.operands():
-        its_depth, its_parts, its_changes = operand._size
-        depth = max(depth, its_depth + 1)
-        parts += its_parts
-        changes += its_changes
-    if depth > MAX_DEPTH or parts > MAX_PARTS:
-        raise ScheduleError(
-            f"a schedule may nest {MAX_DEPTH} deep and have {MAX_PARTS:,} parts, and this one "
-            "has more. Give all the phases to one chain(), or use interpolate()."
-        )
-    check_changes(changes)
-    return depth, parts, changes
-
-
-def check_changes(count: int) -> None:
-    if count > MAX_CHANGES:
-        raise ScheduleError(
-            f"a schedule may be extended or cooled down {MAX_CHANGES:,} times, and this one has "
-            f"been {count:,} times. Start a new schedule from the rate in use."
-        )
-
-
-def _flattened(change: Call) -> Call:
-    """A change of plan joins the list of those before it, so that the nesting stays the same."""
-    previous = _without_idle_bind(next(change.operands()))._call
-    return change.after(previous) if previous.builder.traits.keeps_past else change
-
-
-def _without_idle_bind(schedule: Schedule) -> Schedule:
-    """A framework binds the run's length again at each resume, which tells a change nothing."""
-    if schedule._call.name != "bind":
-        return schedule
-    inner = next(schedule._call.operands())
-    is_idle = inner.is_complete and inner.run == schedule.run._replace(steps=None)
-    return inner if is_idle and inner._call.builder.traits.keeps_past else schedule
 
 
 def _rebound(schedule: Schedule, **facts: Any) -> Schedule:

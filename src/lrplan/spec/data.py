@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lrplan.core.calls import BUILDERS, MAX_DEPTH, MAX_PARTS, build, check_format
+from lrplan.core.composition import check_changes
 from lrplan.core.errors import ScheduleError, quoted, unknown
 from lrplan.core.legacy import as_first_released
-from lrplan.core.schedule import Schedule, as_schedule, check_changes, convert
+from lrplan.core.schedule import Schedule, as_schedule, convert
 from lrplan.core.writing import FORMAT
 
 _EXPONENT_FORM = r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+"  # PyYAML reads 3e-4 as text

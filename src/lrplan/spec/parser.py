@@ -13,8 +13,9 @@ from typing import Any
 
 from lrplan.core.arguments import MAX_POINTS
 from lrplan.core.calls import BUILDERS, MAX_CHANGES, MAX_DEPTH, MAX_PARTS
+from lrplan.core.composition import check_changes
 from lrplan.core.errors import ScheduleError, quoted, unknown
-from lrplan.core.schedule import Schedule, check_changes, convert
+from lrplan.core.schedule import Schedule, convert
 
 MAX_CHARACTERS = 200_000_000
 MAX_TOKENS = 10 * MAX_PARTS  # a list of plain numbers counts as one
