@@ -6,10 +6,10 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
@@ -17,8 +17,6 @@ from rich.text import Text
 from lrplan.core.errors import printable
 from lrplan.report import figures
 from lrplan.report.result import Reportable, plain_data
-from lrplan.report.text import Table
-from lrplan.report.text import number as number
 
 _flags: dict[str, str] = {}  # those of the running command, by the names of its parameters
 
@@ -68,33 +66,21 @@ def console(stderr: bool = False) -> Console:
     return _Terminal(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
-    """A line of prose. It is wrapped at a terminal, and left whole in a pipe."""
-    screen = console(stderr)
-    screen.print(Text(printable(text), style), soft_wrap=not screen.is_terminal)
-
-
 def note(text: str) -> None:
-    say(f"Note: {with_flags(text)}", "yellow", stderr=True)
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
-    console().print(Table(headers, list(rows), left))
-
-
-def emit_json(result: Any) -> None:
-    with until_pipe_closes():
-        print(json.dumps(plain_data(result), indent=2))
+    """It is wrapped at a terminal, and left whole in a pipe."""
+    screen = console(stderr=True)
+    line = Text(printable(f"Note: {with_flags(text)}"), "yellow")
+    screen.print(line, soft_wrap=not screen.is_terminal)
 
 
 def present(result: Reportable, as_json: bool, plot: Path | None = None) -> None:
     """What every command ends with."""
     if plot:
         figures.save(result.plot(), plot)
-    if as_json:
-        emit_json(result.to_dict())
-    else:
-        with until_pipe_closes():
+    with until_pipe_closes():
+        if as_json:
+            print(json.dumps(plain_data(result.to_dict()), indent=2))
+        else:
             result.print(console())
 
 
@@ -103,7 +89,6 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """A bar on stderr. Call what this yields with the jobs done and the jobs in all."""
     from rich.progress import Progress
 
-    # What a user's task prints is not our result, so it goes to stderr too.
-    with redirect_stdout(sys.stderr), Progress(console=console(stderr=True)) as bar:
+    with Progress(console=console(stderr=True)) as bar:
         job = bar.add_task(printable(label).replace("[", r"\["), total=None)
         yield lambda done, total: bar.update(job, completed=done, total=total)
